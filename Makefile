@@ -1,0 +1,62 @@
+# Builds profd, profctl and libprofd.so into build/. The README lists the targets.
+VERSION := 0.1.0
+BUILD ?= build
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin" command -v bpftool) bpftool)
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wpointer-arith \
+	-Wstrict-prototypes -Wmissing-prototypes -Wconversion $(if $(WERROR),-Werror)
+PROJECT_CPPFLAGS := -D_GNU_SOURCE -DPROFD_VERSION='"$(VERSION)"' -I. -isystem $(BUILD)/gen
+PROJECT_CFLAGS := -std=gnu11 $(WARNINGS) -ffunction-sections -fdata-sections
+PROJECT_LDFLAGS := -Wl,--as-needed,--gc-sections,-z,relro,-z,now
+
+# A part in mk/ adds its libraries, generated files and programs to these.
+COMMON_LIBS := -ljansson -lzstd -lxxhash -lm
+DAEMON_LIBS := -lbpf -lsystemd -ldw -lelf
+CLI_LIBS :=
+PROGRAMS :=
+
+sources_in = $(sort $(shell find $(1) -name '*.c' ! -name main.c 2>/dev/null))
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+COMMON_OBJECTS := $(call objects_of,$(call sources_in,base proto))
+DAEMON_OBJECTS := $(call objects_of,$(call sources_in,daemon))
+CLI_OBJECTS := $(call objects_of,$(call sources_in,cli))
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules
+
+include $(sort $(wildcard mk/*.mk))
+
+PROGRAMS += $(if $(wildcard daemon/main.c),$(BUILD)/profd) $(if $(wildcard cli/main.c),$(BUILD)/profctl)
+
+.PHONY: all clean
+all: $(PROGRAMS)
+
+clean:
+	rm -rf $(BUILD)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/common.a: $(COMMON_OBJECTS)
+$(BUILD)/obj/daemon.a: $(DAEMON_OBJECTS)
+$(BUILD)/obj/cli.a: $(CLI_OBJECTS)
+$(BUILD)/obj/%.a:
+	@mkdir -p $(@D) && rm -f $@
+	@$(AR) qcsT $@ $^
+
+LINK = $(CC) $(CFLAGS) $(PROJECT_LDFLAGS) $(LDFLAGS) -o $@ $^
+
+$(BUILD)/profd: $(BUILD)/obj/daemon/main.o $(BUILD)/obj/daemon.a $(BUILD)/obj/common.a
+	$(LINK) $(DAEMON_LIBS) $(COMMON_LIBS)
+
+$(BUILD)/profctl: $(BUILD)/obj/cli/main.o $(BUILD)/obj/cli.a $(BUILD)/obj/common.a
+	$(LINK) $(CLI_LIBS) $(COMMON_LIBS)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

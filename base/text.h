@@ -1,0 +1,7 @@
+/* text.h - makes untrusted bytes safe to show. */
+#pragma once
+
+#include <stddef.h>
+
+/* Replaces, in place, each byte of invalid UTF-8 and of a control character with '?'. */
+void text_make_printable(char *text, size_t len);

@@ -1,0 +1,90 @@
+/* recording.h - what a .profd recording holds, as its writer and its reader see it.
+ *
+ * Entries refer to each other by id. Each dictionary numbers its entries from 1 within a
+ * segment, and 0 means none (for a string, the empty one). docs/format.md gives the bytes. */
+#pragma once
+
+#include <stdint.h>
+
+/* These values are stored: add new ones at the end. */
+enum frame_kind {
+	FRAME_NATIVE,
+	FRAME_KERNEL,    /* Stored without the "_[k]" that outputs add. */
+	FRAME_JIT,       /* Code with no file, named by a perf map or not at all. */
+	FRAME_TRUNCATED, /* The root of a stack that was cut; the name is the reason. */
+	FRAME_RUNTIME,   /* From a program's own runtime hook. */
+	FRAME_PYTHON,
+	FRAME_LUA,
+	FRAME_JAVA,
+};
+
+enum frame_flag {
+	FRAME_UNNAMED =
+		1 << 0, /* No symbol covers it: the name is file+0xSTART or a placeholder. */
+	FRAME_DISPATCH = 1 << 1, /* An interpreter's own native frame, hidden by default. */
+	FRAME_INLINED = 1 << 2,
+};
+
+enum sample_kind {
+	SAMPLE_CPU, /* A tick of a CPU capture. The rest belong to wall-clock captures. */
+	SAMPLE_WALL_RUNNING,
+	SAMPLE_WALL_RUNNABLE, /* Waiting for a CPU. */
+	SAMPLE_WALL_BLOCKED,
+};
+
+struct recording_file {
+	uint32_t path;
+	uint32_t build_id; /* A string of hex digits, like content_hash. */
+	uint32_t content_hash;
+};
+
+struct recording_frame {
+	uint64_t address; /* In the file's own address space; for a caller, within its call. */
+	uint32_t name;
+	uint32_t file;
+	uint32_t source; /* A runtime frame's source file. */
+	uint32_t line;
+	uint32_t kind;  /* enum frame_kind */
+	uint32_t flags; /* enum frame_flag */
+};
+
+/* Stacks form a prefix tree: a stack is its innermost frame and the stack of its caller. */
+struct recording_stack {
+	uint32_t caller;
+	uint32_t frame;
+};
+
+struct recording_thread {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t process_name;
+	uint32_t thread_name;
+	uint32_t unit;
+	uint32_t container;
+};
+
+/* A label set is a list: one label and the set of the others. */
+struct recording_label {
+	uint32_t rest;
+	uint32_t key;
+	uint32_t value;
+};
+
+struct recording_span {
+	uint8_t trace_id[16];
+	uint8_t span_id[8];
+};
+
+struct recording_sample {
+	uint64_t time_ns;     /* CLOCK_MONOTONIC; for a wait, its start. */
+	uint64_t weight_ns;   /* The time that this sample stands for. */
+	uint64_t duration_ns; /* A wait's real length, which is below the weight if it was sampled.
+	                       */
+	uint32_t thread;
+	uint32_t stack;
+	uint32_t labels;
+	uint32_t span;
+	uint32_t waker_thread;
+	uint32_t waker_stack;
+	uint32_t kind; /* enum sample_kind */
+};
