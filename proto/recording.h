@@ -4,6 +4,7 @@
  * segment, and 0 means none (for a string, the empty one). docs/format.md gives the bytes. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* These values are stored: add new ones at the end. */
@@ -19,8 +20,7 @@ enum frame_kind {
 };
 
 enum frame_flag {
-	FRAME_UNNAMED =
-		1 << 0, /* No symbol covers it: the name is file+0xSTART or a placeholder. */
+	FRAME_UNNAMED = 1 << 0,  /* The name is file+0xSTART or a placeholder. */
 	FRAME_DISPATCH = 1 << 1, /* An interpreter's own native frame, hidden by default. */
 	FRAME_INLINED = 1 << 2,
 };
@@ -76,10 +76,10 @@ struct recording_span {
 };
 
 struct recording_sample {
-	uint64_t time_ns;     /* CLOCK_MONOTONIC; for a wait, its start. */
+	uint64_t time_ns;     /* CLOCK_MONOTONIC, stored to the microsecond; a wait's start. */
 	uint64_t weight_ns;   /* The time that this sample stands for. */
-	uint64_t duration_ns; /* A wait's real length, which is below the weight if it was sampled.
-	                       */
+	uint64_t duration_ns; /* A wait's real length: below the weight if it was sampled. */
+	uint64_t interval_ns; /* A wall sample's interval, if not the header's period. */
 	uint32_t thread;
 	uint32_t stack;
 	uint32_t labels;
@@ -87,4 +87,31 @@ struct recording_sample {
 	uint32_t waker_thread;
 	uint32_t waker_stack;
 	uint32_t kind; /* enum sample_kind */
+};
+
+enum recording_event {
+	RECORDING_CPU,
+	RECORDING_WALL,
+};
+
+struct recording_pair {
+	const char *key;
+	const char *value;
+};
+
+/* What holds for a whole segment. A writer takes NULL for ""; a reader never gives NULL. */
+struct recording_header {
+	const char *host;
+	const char *boot_id;
+	const struct recording_pair *labels; /* The host's. */
+	size_t label_count;
+	enum recording_event event;
+	uint64_t period_ns;
+};
+
+/* The time during which a block's samples were being taken, whether or not there were any. */
+struct recording_interval {
+	uint64_t begin_ns; /* CLOCK_MONOTONIC */
+	uint64_t end_ns;
+	int64_t wall_offset_ns; /* CLOCK_REALTIME minus CLOCK_MONOTONIC */
 };

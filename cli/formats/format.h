@@ -1,0 +1,46 @@
+/* format.h - the interface behind which each output format is one file.
+ *
+ * To add one, define a struct format, declare it here and list it in format.c. */
+#pragma once
+
+#include "cli/query/scan.h"
+
+/* One output in the making. Write errors on out are noticed by the caller. */
+struct rendering {
+	FILE *out;
+	const struct query *query;
+	const struct profile *profile; /* Grows with the events; finished before finish runs. */
+	void *state;                   /* state_size bytes, zeroed at first. */
+};
+
+/* A format that needs only the call tree has finish alone. */
+struct format {
+	const char *name;
+	const char *extensions[2]; /* With the dot. The first is the usual one. */
+	const char *media_type;
+	bool binary;    /* Not for a terminal. */
+	bool streaming; /* Written in place, and flushed after each block. */
+	bool addresses; /* As in struct scan_sink. */
+	bool all_kinds;
+	size_t state_size;
+	int (*event)(struct rendering *r, const struct profile_event *event);
+	int (*block)(struct rendering *r, const struct recording_block *block);
+	int (*finish)(struct rendering *r);
+	void (*release)(void *state); /* Frees what the state points to. */
+};
+
+extern const struct format format_profd;
+extern const struct format format_text;
+extern const struct format format_collapsed;
+
+/* Every format, then NULL. */
+extern const struct format *const formats[];
+
+/* NULL if there is none. */
+const struct format *format_by_name(const char *name);
+const struct format *format_by_extension(const char *path);
+
+/* By name if it is not NULL, else by the extension of path, else fallback if path is NULL or "-".
+ * Logs and returns -EINVAL if the name or the extension is unknown. */
+int format_choose(const char *name, const char *path, const struct format *fallback,
+                  const struct format **ret);

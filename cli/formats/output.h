@@ -1,0 +1,21 @@
+/* output.h - an output file that appears whole or not at all. Failures are logged here. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+
+struct output;
+
+/* NULL or "-" is standard output. A regular file is written aside and replaces path at the
+ * commit, unless in_place is set so that it can be followed. Pipes and devices are written
+ * directly. */
+int output_open(const char *path, bool in_place, struct output **ret);
+
+/* Without a commit, what was written aside is dropped. */
+void output_free(struct output *o);
+DEFINE_CLEANUP(struct output *, output_free)
+
+FILE *output_stream(const struct output *o);
+
+int output_commit(struct output *o);

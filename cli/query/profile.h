@@ -1,0 +1,156 @@
+/* profile.h - the answer to a query: a call tree, with what is known about its samples.
+ *
+ * Frames, nodes, threads and label sets are numbered densely from 1 and keep their ids, whichever
+ * segments or hosts they came from; 0 means none. Strings are printable UTF-8 without control
+ * characters, never NULL, and last as long as the profile. Pointers to entries last only until
+ * the profile next grows. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/macros.h"
+#include "proto/recording.h"
+
+/* Two kinds of frame that only a call tree has, beside those of enum frame_kind. */
+enum {
+	FRAME_PROCESS = 0x100, /* The process's name: every child of the root is one. */
+	FRAME_GROUP,           /* Added under it by --by. */
+};
+
+struct profile_frame {
+	const char *name;     /* As outputs show it: "read_[k]", "f (a.py)", "[truncated: why]". */
+	const char *function; /* The bare name. */
+	const char *source;
+	/* The next three, and line, are set only if the query or the sink asked for such detail. */
+	const char *path;
+	const char *build_id;
+	uint64_t address;
+	uint32_t line;
+	uint32_t kind;  /* enum frame_kind, FRAME_PROCESS or FRAME_GROUP */
+	uint32_t flags; /* enum frame_flag */
+};
+
+struct profile_value {
+	uint64_t count; /* Samples. A wait counts once for each interval that it lasted. */
+	uint64_t ns;
+};
+
+/* Node 0 is the root and has no frame. A parent's id is below its children's. Some nodes have a
+ * total of 0, such as the stacks of wakers: leave those out when drawing. */
+struct profile_node {
+	uint32_t parent;
+	uint32_t frame;
+	struct profile_value self;
+	/* Set by profile_finish. Children are in order of name. */
+	struct profile_value total;
+	uint32_t first_child;
+	uint32_t next_sibling;
+};
+
+struct profile_thread {
+	const char *process_name;
+	const char *thread_name;
+	const char *unit;
+	const char *container;
+	const char *host;
+	uint32_t pid;
+	uint32_t tid;
+};
+
+/* A label set is a list: one label and the id of the rest. The host's labels are in it too. */
+struct profile_label {
+	const char *key;
+	const char *value;
+	uint32_t rest;
+};
+
+/* One selected sample, or one wait cut to the query's range. */
+struct profile_event {
+	uint64_t wall_ns; /* Since the epoch; a wait's start. */
+	uint64_t monotonic_ns;
+	uint64_t duration_ns; /* 0 unless it is a wait. */
+	struct profile_value value;
+	const struct recording_span *span; /* Or NULL. Valid during the call only. */
+	uint32_t node;
+	uint32_t thread;
+	uint32_t labels;
+	uint32_t waker_thread;
+	uint32_t waker_node;
+	uint32_t kind; /* enum sample_kind */
+};
+
+struct profile_range {
+	uint64_t begin_ns; /* Since the epoch. */
+	uint64_t end_ns;
+};
+
+struct profile_loss {
+	const char *name;
+	uint64_t count;
+};
+
+struct profile_summary {
+	enum recording_event event;
+	uint64_t period_ns;
+	const char *host;               /* The first that was read. */
+	struct profile_value total;     /* Of all selected samples. */
+	struct profile_value truncated; /* Those whose stack was cut; set by profile_finish. */
+	/* When recording was on, within the query's range. What lies between is a gap.
+	 * profile_finish puts them in order, merges them, and sets range and covered_ns. */
+	struct profile_range *covered;
+	size_t covered_count;
+	struct profile_range range;
+	uint64_t covered_ns;
+	/* Counters for the range, of all processes: selectors cannot apply to what was lost. */
+	struct profile_loss *losses;
+	size_t loss_count;
+	uint64_t damaged_bytes;
+};
+
+struct profile;
+
+int profile_new(struct profile **ret);
+void profile_free(struct profile *p);
+DEFINE_CLEANUP(struct profile *, profile_free)
+
+/* Each count includes entry 0, so valid ids are those below it. */
+size_t profile_frame_count(const struct profile *p);
+size_t profile_node_count(const struct profile *p);
+size_t profile_thread_count(const struct profile *p);
+const struct profile_frame *profile_frame(const struct profile *p, uint32_t id);
+const struct profile_node *profile_node(const struct profile *p, uint32_t id);
+const struct profile_thread *profile_thread(const struct profile *p, uint32_t id);
+const struct profile_label *profile_label(const struct profile *p, uint32_t id);
+const struct profile_summary *profile_summary(const struct profile *p);
+
+/* The most frames on any path from the root. Deeper stacks lose their inner frames. */
+#define PROFILE_DEPTH_MAX 4096
+
+/* Puts the frame ids from the process down to node in frames, and returns how many. */
+size_t profile_path(const struct profile *p, uint32_t node, uint32_t frames[PROFILE_DEPTH_MAX]);
+
+/* Each frame's own and inclusive value, with recursion counted once. */
+struct profile_function {
+	struct profile_value self;
+	struct profile_value total;
+};
+
+/* After profile_finish: an array indexed by frame id, which the caller frees. */
+int profile_functions(const struct profile *p, struct profile_function **ret);
+
+/* For sources of samples. Equal entries get the same id; strings are copied and may be NULL.
+ * Failure sticks: after it ids are 0 and profile_finish returns the error. */
+const char *profile_add_string(struct profile *p, const char *s);
+/* A NULL name is made from function, source, line and kind. */
+uint32_t profile_add_frame(struct profile *p, const struct profile_frame *frame);
+uint32_t profile_add_node(struct profile *p, uint32_t parent, uint32_t frame);
+uint32_t profile_add_thread(struct profile *p, const struct profile_thread *thread);
+uint32_t profile_add_label(struct profile *p, uint32_t rest, const char *key, const char *value);
+void profile_add_value(struct profile *p, uint32_t node, struct profile_value value);
+void profile_add_loss(struct profile *p, const char *name, uint64_t count);
+void profile_add_damage(struct profile *p, uint64_t bytes);
+void profile_add_covered(struct profile *p, struct profile_range range);
+void profile_set_origin(struct profile *p, const struct recording_header *header);
+
+/* Sums and links the tree. It may be called again after more was added. */
+int profile_finish(struct profile *p);
