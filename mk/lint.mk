@@ -1,0 +1,34 @@
+# `make lint` checks every file in the checkout, and `make lint FILES="..."` those named.
+FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard 2>/dev/null))
+
+LINT_C = $(filter %.c %.h,$(FILES))
+LINT_PYTHON = $(filter %.py,$(FILES))
+LINT_TYPED_PYTHON = $(filter-out tests/%,$(LINT_PYTHON))
+LINT_SHELL = $(shell grep -lsE -m1 '^\#!/bin/(ba)?sh' /dev/null $(filter-out %.py %.md %.c,$(FILES)))
+
+# Workloads and fixtures misbehave on purpose. Headers are checked through the files that use them.
+LINT_TIDY = $(filter-out tests/workloads/% tests/fixtures/%,$(filter %.c,$(FILES)))
+TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) -std=gnu11 -w $(TIDY_EXTRA_FLAGS)
+tidy/bpf/%: TIDY_FLAGS = -target bpf -O2 -D__TARGET_ARCH_x86 -I. -w \
+	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
+# The analyser does not know that a failed cmocka assertion ends the test.
+tidy/tests/%: TIDY_OPTIONS = --checks='-clang-analyzer-*'
+
+.PHONY: lint lint-text lint-tidy
+lint: lint-text lint-tidy
+
+lint-text:
+	$(if $(LINT_C),@clang-format --dry-run --Werror $(LINT_C))
+	$(if $(LINT_C),@scripts/check-includes $(LINT_C))
+	$(if $(LINT_PYTHON),@/usr/bin/python3 -m black --quiet --check --diff $(LINT_PYTHON))
+	$(if $(LINT_PYTHON),@/usr/bin/python3 -m flake8 $(LINT_PYTHON))
+	$(if $(LINT_TYPED_PYTHON),@/usr/bin/python3 -m mypy --strict $(LINT_TYPED_PYTHON))
+	$(if $(LINT_SHELL),@shellcheck $(LINT_SHELL))
+
+ifneq ($(filter lint lint-tidy,$(MAKECMDGOALS)),)
+lint-tidy: $(addprefix tidy/,$(LINT_TIDY))
+endif
+
+# Some files include generated headers, so build first.
+tidy/%: %
+	@clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS)

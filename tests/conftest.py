@@ -1,0 +1,114 @@
+"""The fixtures, and the rules of a run: what runs where, for how long, and how it is counted."""
+
+import signal
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import IN_GUEST, NOBODY, SLOWDOWN, Sandbox  # noqa: E402
+from harness.cmocka import CmockaProgram  # noqa: E402
+from harness.machine import FORBID_SKIPS, is_isolated  # noqa: E402
+
+DEFAULT_TIMEOUT_S = 180
+
+
+@pytest.fixture(autouse=True)
+def sandbox():
+    with Sandbox() as box:
+        yield box
+        for started in box.daemons:
+            print(f"--- {started.log_path}\n{started.log[-4000:]}")
+
+
+@pytest.fixture
+def workdir(sandbox):
+    """The test's current directory, which every user may write to."""
+    return sandbox.workdir
+
+
+@pytest.fixture
+def spawn(sandbox):
+    """spawn(*argv, env=, user=, POPEN OPTIONS) starts a process that ends with the test."""
+    return sandbox.spawn
+
+
+@pytest.fixture
+def start_daemon(sandbox):
+    """start_daemon(*args, frequency=999, config={...}, wrapper=[...], env={...})"""
+    return sandbox.start_daemon
+
+
+@pytest.fixture
+def daemon(start_daemon):
+    """A running profd whose history is sampled at 999 Hz."""
+    return start_daemon()
+
+
+@pytest.fixture
+def other_user():
+    return NOBODY
+
+
+def pytest_addoption(parser):
+    parser.addoption("--for-guest", action="store_true", help="select the tests of the guest")
+
+
+def pytest_configure():
+    if not is_isolated():
+        raise pytest.UsageError("use tests/run: profd would sample this whole machine")
+
+
+def pytest_collect_file(file_path, parent):
+    if file_path.match("unit/test_*.c"):
+        return CmockaProgram.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    def belongs_here(item):
+        if IN_GUEST or config.getoption("--for-guest"):
+            return item.get_closest_marker("guest") or item.get_closest_marker("also_guest")
+        return not item.get_closest_marker("guest")
+
+    config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
+    items[:] = filter(belongs_here, items)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item):
+    marker = item.get_closest_marker("timeout")
+    seconds = (marker.args[0] if marker else DEFAULT_TIMEOUT_S) * SLOWDOWN
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail(f"timed out after {seconds} s"))
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def fail_if_skipped(report):
+    if FORBID_SKIPS and report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"CI skips nothing: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    fail_if_skipped((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped((yield).get_result())
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or config.option.collectonly:
+        return
+
+    def tests(*outcomes):
+        return {report.nodeid for name in outcomes for report in reporter.stats.get(name, [])}
+
+    failed = tests("failed", "error")
+    print(f"{len(tests('passed') - failed)} passed, {len(failed)} failed", flush=True)

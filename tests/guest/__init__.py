@@ -1,0 +1,1 @@
+"""The QEMU guest, and the tests that need a whole machine."""

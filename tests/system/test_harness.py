@@ -1,0 +1,54 @@
+"""The harness keeps the promises that the other tests lean on."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import PYTHON, ROOT, Profile, Spawner, run, wait_for, wait_for_cpu, workload
+
+
+def test_pytest_refuses_to_run_outside_the_namespace():
+    command = (PYTHON, "-m", "pytest", "--collect-only", __file__)
+    refused = run(*command, env={"PROFD_TEST_NAMESPACE": None}, cwd=ROOT, check=False)
+    assert refused.returncode != 0 and "use tests/run" in refused.stderr
+    run(*command, cwd=ROOT)
+
+
+def test_another_user_can_run_a_workload(other_user, spawn):
+    process = spawn(workload("spin"), user=other_user)
+    wait_for_cpu(process.pid, 0.02)
+    assert os.stat(f"/proc/{process.pid}").st_uid == other_user.uid
+
+
+def test_grandchildren_end_with_their_spawner(workdir):
+    spawner = Spawner()
+    spawner("sh", "-c", "sleep 100 & echo $! > new && mv new pid; wait")
+    wait_for((workdir / "pid").exists)
+    grandchild = Path("/proc", (workdir / "pid").read_text().strip())
+    assert grandchild.exists()
+    spawner.close()
+    wait_for(lambda: not grandchild.exists())
+
+
+def test_frames_are_matched_in_order():
+    profile = Profile.parse("a b;main;f;g 3\na b;[truncated: no rule];g;f 1\n")
+    assert (profile.count("main", "g"), profile.count("g", "main")) == (3, 0)
+    assert profile.of("a b").whole_share == 0.75
+
+
+@pytest.mark.parametrize(
+    "source, header, allowed",
+    [
+        ("daemon/x.c", '"proto/y.h"', True),
+        ("daemon/x.c", "<bpf/libbpf.h>", True),
+        ("daemon/x.c", '"cli/y.h"', False),
+        ("daemon/x.c", '"../cli/y.h"', False),
+        ("bpf/x.c", '"base/y.h"', False),
+        ("base/x.c", '"proto/y.h"', False),
+    ],
+)
+def test_includes_point_one_way(source, header, allowed):
+    Path(source).parent.mkdir()
+    Path(source).write_text(f"#include {header}\n")
+    assert (run(ROOT / "scripts/check-includes", source, check=False).returncode == 0) == allowed
