@@ -1,0 +1,49 @@
+/* installation.c - finds the other parts of profd that belong with this profctl. */
+#include "cli/installation.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <string.h>
+
+#include "base/log.h"
+
+/* places are relative to the folder that holds profctl. */
+static int find_part(const char *const *places, size_t count, char ret[static PATH_MAX])
+{
+	CLEANUP(freep) char *self = realpath("/proc/self/exe", NULL);
+	if (!self)
+		return log_failure(-ENOENT, "Cannot find %s: /proc/self/exe: %s. Mount /proc.",
+		                   places[0], strerror(errno));
+
+	const char *folder = dirname(self);
+	for (size_t i = 0; i < count; i++) {
+		char path[PATH_MAX];
+
+		if (snprintf(path, sizeof(path), "%s/%s", folder, places[i]) < PATH_MAX &&
+		    realpath(path, ret))
+			return 0;
+	}
+	return log_failure(-ENOENT,
+	                   "Cannot find %s in %s or installed with it. Install all of profd.",
+	                   places[0], folder);
+}
+
+int installation_find_daemon(char ret[static PATH_MAX])
+{
+	static const char *const places[] = { "profd", "../sbin/profd" };
+
+	return find_part(places, ARRAY_SIZE(places), ret);
+}
+
+int installation_find_agent(char ret[static PATH_MAX])
+{
+	static const char *const places[] = {
+		"libprofd.so",
+		"../lib/x86_64-linux-gnu/libprofd.so.0",
+		"../lib/x86_64-linux-gnu/libprofd.so.1",
+		"../lib/libprofd.so",
+		"../lib64/libprofd.so",
+	};
+
+	return find_part(places, ARRAY_SIZE(places), ret);
+}
