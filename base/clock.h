@@ -20,3 +20,19 @@ static inline uint64_t monotonic_ns(void)
 {
 	return clock_ns(CLOCK_MONOTONIC);
 }
+
+/* CLOCK_REALTIME minus CLOCK_MONOTONIC. It changes only at a step or a suspend. */
+static inline int64_t clock_wall_offset_ns(void)
+{
+	uint64_t before = 0;
+	uint64_t wall = 0;
+
+	/* Being preempted between the two readings would look like a step. */
+	for (int attempt = 0; attempt < 4; attempt++) {
+		before = monotonic_ns();
+		wall = clock_ns(CLOCK_REALTIME);
+		if (monotonic_ns() - before < 50 * NS_PER_US)
+			break;
+	}
+	return (int64_t)(wall - before);
+}

@@ -89,6 +89,11 @@ struct recording_sample {
 	uint32_t kind; /* enum sample_kind */
 };
 
+struct recording_loss {
+	uint64_t count;
+	uint32_t name;
+};
+
 enum recording_event {
 	RECORDING_CPU,
 	RECORDING_WALL,

@@ -32,11 +32,6 @@ static inline const char *recording_string(const struct recording_segment *s, ui
 	return s->string_bytes + s->string_offsets[id];
 }
 
-struct recording_loss {
-	uint64_t count;
-	uint32_t name;
-};
-
 /* All that a block points to is valid until the next call on its reader. */
 struct recording_block {
 	const struct recording_segment *segment;

@@ -1,0 +1,99 @@
+/* interner.c - an array of fixed-size items that finds an item's index from its key. */
+#include "base/interner.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/hash.h"
+
+#define FIRST_SLOT_COUNT 16
+#define ITEMS_MAX (UINT32_MAX / 2)
+
+/* With the hash beside the id, a probe seldom touches an item and growth never does. */
+struct interner_slot {
+	uint32_t hash;
+	uint32_t id;
+};
+
+int interner_init(struct interner *in, size_t item_size, size_t key_size)
+{
+	*in = (struct interner){
+		.items = calloc(1, item_size),
+		.count = 1,
+		.capacity = 1,
+		.item_size = item_size,
+		.key_size = key_size,
+		.slots = calloc(FIRST_SLOT_COUNT, sizeof(struct interner_slot)),
+		.slot_count = FIRST_SLOT_COUNT,
+	};
+	return in->items && in->slots ? 0 : -ENOMEM;
+}
+
+void interner_release(struct interner *in)
+{
+	free(in->items);
+	free(in->slots);
+	*in = (struct interner){ 0 };
+}
+
+/* The slot that holds key, or the free one where it belongs. */
+static struct interner_slot *find_slot(const struct interner *in, const void *key, uint32_t hash)
+{
+	size_t mask = in->slot_count - 1;
+
+	for (size_t i = hash & mask;; i = (i + 1) & mask) {
+		struct interner_slot *slot = &in->slots[i];
+
+		if (slot->id == 0 || (slot->hash == hash &&
+		                      memcmp(interner_item(in, slot->id), key, in->key_size) == 0))
+			return slot;
+	}
+}
+
+static bool grow_slots(struct interner *in)
+{
+	size_t mask = in->slot_count * 2 - 1;
+	struct interner_slot *slots = calloc(mask + 1, sizeof(*slots));
+
+	if (!slots)
+		return false;
+	for (size_t old = 0; old < in->slot_count; old++) {
+		size_t i = in->slots[old].hash & mask;
+
+		if (in->slots[old].id == 0)
+			continue;
+		while (slots[i].id != 0)
+			i = (i + 1) & mask;
+		slots[i] = in->slots[old];
+	}
+	free(in->slots);
+	in->slots = slots;
+	in->slot_count = mask + 1;
+	return true;
+}
+
+uint32_t interner_find(const struct interner *in, const void *key)
+{
+	return find_slot(in, key, (uint32_t)hash_bytes(key, in->key_size, 0))->id;
+}
+
+uint32_t interner_add(struct interner *in, const void *key)
+{
+	if (in->count * 4 >= in->slot_count * 3 && !grow_slots(in))
+		return 0;
+
+	uint32_t hash = (uint32_t)hash_bytes(key, in->key_size, 0);
+	struct interner_slot *slot = find_slot(in, key, hash);
+	if (slot->id != 0)
+		return slot->id;
+	if (in->count >= ITEMS_MAX ||
+	    !array_reserve(&in->items, &in->capacity, in->count + 1, in->item_size))
+		return 0;
+
+	char *item = interner_item(in, in->count);
+	memcpy(item, key, in->key_size);
+	memset(item + in->key_size, 0, in->item_size - in->key_size);
+	*slot = (struct interner_slot){ hash, (uint32_t)in->count++ };
+	return slot->id;
+}

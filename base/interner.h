@@ -1,0 +1,36 @@
+/* interner.h - an array of fixed-size items that finds an item's index from its key.
+ *
+ * The key is an item's first key_size bytes, which must hold no padding. Ids count from 1, and
+ * item 0 is zeroed. Items move when the array grows. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct interner_slot;
+
+struct interner {
+	void *items;
+	size_t count; /* Item 0 included. */
+	size_t capacity;
+	size_t item_size;
+	size_t key_size;
+	struct interner_slot *slots;
+	size_t slot_count;
+};
+
+int interner_init(struct interner *in, size_t item_size, size_t key_size);
+
+/* Takes a zeroed interner too. Suits CLEANUP. */
+void interner_release(struct interner *in);
+
+/* The id of the item with that key. A new one is zeroed beyond its key. 0 when out of memory. */
+uint32_t interner_add(struct interner *in, const void *key);
+
+/* The id of the item with that key, or 0. */
+uint32_t interner_find(const struct interner *in, const void *key);
+
+static inline void *interner_item(const struct interner *in, size_t id)
+{
+	return (char *)in->items + id * in->item_size;
+}

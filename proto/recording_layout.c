@@ -1,0 +1,232 @@
+/* recording_layout.c - stores the arrays of a recording as columns of integers. */
+#include "proto/recording_layout.h"
+
+#include <xxhash.h>
+
+/* These values are stored. */
+enum column_coding {
+	COLUMN_CONSTANT, /* One value for all rows; none for 0. */
+	COLUMN_PLAIN,
+	COLUMN_DELTA,
+};
+
+#define COLUMN(type, field, ...)                                                                   \
+	{                                                                                          \
+		.offset = offsetof(struct type, field),                                            \
+		.width = sizeof(((struct type *)0)->field), __VA_ARGS__                            \
+	}
+
+/* The order of each list is stored: add new columns at the end. */
+static const struct table_column file_columns[] = {
+	COLUMN(recording_file, path, .refers_to = RECORD_STRINGS, .delta = true),
+	COLUMN(recording_file, build_id, .refers_to = RECORD_STRINGS, .delta = true),
+	COLUMN(recording_file, content_hash, .refers_to = RECORD_STRINGS, .delta = true),
+};
+
+static const struct table_column frame_columns[] = {
+	COLUMN(recording_frame, address, .delta = true),
+	COLUMN(recording_frame, name, .refers_to = RECORD_STRINGS, .delta = true),
+	COLUMN(recording_frame, file, .refers_to = RECORD_FILES),
+	COLUMN(recording_frame, source, .refers_to = RECORD_STRINGS),
+	COLUMN(recording_frame, line),
+	COLUMN(recording_frame, kind),
+	COLUMN(recording_frame, flags),
+};
+
+static const struct table_column stack_columns[] = {
+	COLUMN(recording_stack, caller, .refers_to = RECORD_STACKS, .delta = true),
+	COLUMN(recording_stack, frame, .refers_to = RECORD_FRAMES),
+};
+
+static const struct table_column thread_columns[] = {
+	COLUMN(recording_thread, pid, .delta = true),
+	COLUMN(recording_thread, tid, .delta = true),
+	COLUMN(recording_thread, process_name, .refers_to = RECORD_STRINGS),
+	COLUMN(recording_thread, thread_name, .refers_to = RECORD_STRINGS),
+	COLUMN(recording_thread, unit, .refers_to = RECORD_STRINGS),
+	COLUMN(recording_thread, container, .refers_to = RECORD_STRINGS),
+};
+
+static const struct table_column label_columns[] = {
+	COLUMN(recording_label, rest, .refers_to = RECORD_LABELS),
+	COLUMN(recording_label, key, .refers_to = RECORD_STRINGS),
+	COLUMN(recording_label, value, .refers_to = RECORD_STRINGS, .delta = true),
+};
+
+/* The 24 bytes of the two ids, as three integers. */
+static const struct table_column span_columns[] = {
+	{ .offset = 0, .width = 8 },
+	{ .offset = 8, .width = 8 },
+	{ .offset = 16, .width = 8 },
+};
+
+static const struct table_column sample_columns[] = {
+	COLUMN(recording_sample, time_ns, .delta = true), /* Holds microseconds here. */
+	COLUMN(recording_sample, weight_ns),
+	COLUMN(recording_sample, thread, .refers_to = RECORD_THREADS),
+	COLUMN(recording_sample, stack, .refers_to = RECORD_STACKS),
+	COLUMN(recording_sample, labels, .refers_to = RECORD_LABELS),
+	COLUMN(recording_sample, span, .refers_to = RECORD_SPANS, .delta = true),
+	COLUMN(recording_sample, kind),
+	COLUMN(recording_sample, duration_ns),
+	COLUMN(recording_sample, interval_ns),
+	COLUMN(recording_sample, waker_thread, .refers_to = RECORD_THREADS),
+	COLUMN(recording_sample, waker_stack, .refers_to = RECORD_STACKS),
+};
+
+static const struct table_column loss_columns[] = {
+	COLUMN(recording_loss, name, .refers_to = RECORD_STRINGS),
+	COLUMN(recording_loss, count),
+};
+
+const struct table_layout table_layouts[RECORD_TABLES_END] = {
+#define LAYOUT(type, columns)                                                                      \
+	{                                                                                          \
+		sizeof(struct type), ARRAY_SIZE(columns), columns                                  \
+	}
+	[RECORD_FILES] = LAYOUT(recording_file, file_columns),
+	[RECORD_FRAMES] = LAYOUT(recording_frame, frame_columns),
+	[RECORD_STACKS] = LAYOUT(recording_stack, stack_columns),
+	[RECORD_THREADS] = LAYOUT(recording_thread, thread_columns),
+	[RECORD_LABELS] = LAYOUT(recording_label, label_columns),
+	[RECORD_SPANS] = LAYOUT(recording_span, span_columns),
+	[RECORD_SAMPLES] = LAYOUT(recording_sample, sample_columns),
+	[RECORD_LOSSES] = LAYOUT(recording_loss, loss_columns),
+};
+
+/* One column of an array in memory. */
+struct cells {
+	uint8_t *first;
+	size_t stride;
+	size_t width;
+	size_t count;
+};
+
+static struct cells cells_of(const struct table_layout *layout, size_t column, const void *rows,
+                             size_t count)
+{
+	const struct table_column *c = &layout->columns[column];
+
+	return (struct cells){ (uint8_t *)rows + c->offset, layout->row_size, c->width, count };
+}
+
+static uint64_t cell_get(struct cells cells, size_t row)
+{
+	struct cursor c = cursor_over(cells.first + row * cells.stride, cells.width);
+
+	return cells.width == 8 ? cursor_u64(&c) : cursor_u32(&c);
+}
+
+static void cell_set(struct cells cells, size_t row, uint64_t value)
+{
+	uint32_t narrow = (uint32_t)value;
+
+	if (cells.width == 8)
+		memcpy(cells.first + row * cells.stride, &value, sizeof(value));
+	else
+		memcpy(cells.first + row * cells.stride, &narrow, sizeof(narrow));
+}
+
+uint32_t recording_checksum(const void *data, size_t len)
+{
+	return (uint32_t)XXH3_64bits(data, len);
+}
+
+void recording_append_tagged(struct buffer *out, uint64_t type, struct buffer *body)
+{
+	buffer_append_uleb128(out, type);
+	buffer_append_uleb128(out, body->len);
+	buffer_append(out, body->data, body->len);
+	out->failed |= body->failed;
+	body->len = 0;
+}
+
+/* Maps differences of either sign to small numbers: 0, -1, 1, -2 become 0, 1, 2, 3. */
+static uint64_t zigzag(uint64_t difference)
+{
+	return difference << 1 ^ -(difference >> 63);
+}
+
+static uint64_t unzigzag(uint64_t value)
+{
+	return value >> 1 ^ -(value & 1);
+}
+
+static enum column_coding encode_column(struct cells cells, bool delta, struct buffer *out)
+{
+	uint64_t first = cell_get(cells, 0);
+	size_t same = 1;
+
+	while (same < cells.count && cell_get(cells, same) == first)
+		same++;
+	if (same == cells.count) {
+		if (first != 0)
+			buffer_append_uleb128(out, first);
+		return COLUMN_CONSTANT;
+	}
+
+	uint64_t previous = 0;
+	for (size_t row = 0; row < cells.count; row++) {
+		uint64_t value = cell_get(cells, row);
+
+		buffer_append_uleb128(out, delta ? zigzag(value - previous) : value);
+		previous = value;
+	}
+	return delta ? COLUMN_DELTA : COLUMN_PLAIN;
+}
+
+void table_encode(enum record_type type, const void *rows, size_t count, struct buffer *out)
+{
+	const struct table_layout *layout = &table_layouts[type];
+	CLEANUP(buffer_release) struct buffer body = { 0 };
+
+	for (size_t i = 0; i < layout->column_count; i++) {
+		enum column_coding coding = encode_column(cells_of(layout, i, rows, count),
+		                                          layout->columns[i].delta, &body);
+
+		recording_append_tagged(out, coding, &body);
+	}
+}
+
+static bool decode_column(struct cells cells, uint64_t coding, struct cursor c, uint64_t largest)
+{
+	uint64_t value = 0;
+
+	if (coding > COLUMN_DELTA)
+		return false;
+	if (coding == COLUMN_CONSTANT) {
+		if (cursor_left(&c) == 0)
+			return !c.failed;
+		value = cursor_uleb128(&c);
+	}
+	for (size_t row = 0; row < cells.count; row++) {
+		if (coding == COLUMN_PLAIN)
+			value = cursor_uleb128(&c);
+		else if (coding == COLUMN_DELTA)
+			value += unzigzag(cursor_uleb128(&c));
+		if (value > largest || c.failed)
+			return false;
+		cell_set(cells, row, value);
+	}
+	return true;
+}
+
+bool table_decode(enum record_type type, struct cursor *c, void *rows, size_t count,
+                  const size_t counts[RECORD_TABLES_END])
+{
+	const struct table_layout *layout = &table_layouts[type];
+
+	/* An older writer has fewer columns, and a newer one more. */
+	for (size_t i = 0; i < layout->column_count && cursor_left(c) > 0; i++) {
+		const struct table_column *column = &layout->columns[i];
+		uint64_t coding = cursor_uleb128(c);
+		struct cursor body = cursor_nested(c, cursor_uleb128(c));
+		uint64_t largest = column->width == 8 ? UINT64_MAX : UINT32_MAX;
+
+		if (column->refers_to)
+			largest = counts[column->refers_to] - 1;
+		if (!decode_column(cells_of(layout, i, rows, count), coding, body, largest))
+			return false;
+	}
+	return !c->failed;
+}
