@@ -107,8 +107,7 @@ static int read_target(const json_t *message, struct target *target,
 		              "to %d bytes.",
 		              TARGET_LIST_MAX, TARGET_NAME_BYTES - 1);
 
-	bool has_selectors = target->pids.count || target->tids.count || target->comms.count ||
-	                     target->units.count || target->containers.count;
+	bool has_selectors = target_has_selectors(target);
 	if (has_selectors != (target->kind == TARGET_SELECTED))
 		return refuse(problem, "The target \"%s\" %s.", target_kind_names[kind],
 		              has_selectors ? "takes no selectors" : "needs a selector");

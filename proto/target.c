@@ -57,6 +57,12 @@ static bool names_allow(const struct target_names *names,
 	return names->count == 0;
 }
 
+bool target_has_selectors(const struct target *target)
+{
+	return target->pids.count || target->tids.count || target->comms.count ||
+	       target->units.count || target->containers.count;
+}
+
 bool target_is_root(const struct target *target, uint32_t pid, uint32_t client_pid)
 {
 	if (target->kind == TARGET_CHILDREN)

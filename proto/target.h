@@ -46,6 +46,8 @@ struct target_process {
 	const char *container;
 };
 
+bool target_has_selectors(const struct target *target);
+
 /* Whether the target names this process as the top of a tree to follow. */
 bool target_is_root(const struct target *target, uint32_t pid, uint32_t client_pid);
 

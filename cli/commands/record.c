@@ -1,0 +1,247 @@
+/* record.c - `profctl record`: turns its command line into the settings of a session. */
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/parse.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/live_options.h"
+#include "cli/commands/query_options.h"
+#include "cli/installation.h"
+#include "cli/record/session.h"
+
+#define DEFAULT_PERIOD_NS (NS_PER_S / 999)
+#define DEFAULT_PATH "profile.profd"
+
+enum {
+	OPTION_AGENT = OPTION_LONG_ONLY,
+	OPTION_NO_CHILDREN,
+	OPTION_CONTROL_FD,
+};
+
+struct arguments {
+	struct session_settings session;
+	struct query query;
+	struct output_choice output;
+	uint64_t frequency_period_ns;
+	uint64_t interval_ns;
+	bool all;
+	bool no_children;
+	char agent_library[PATH_MAX];
+};
+
+static const struct usage usage = {
+	.command = "profctl record",
+	.synopsis = "[OPTIONS] (-- COMMAND... | SELECTORS | --all)",
+	.summary =
+		"Profiles now, children included, until the command exits, the duration passes or\n"
+		"Ctrl-C. Without -o or --format, saves " DEFAULT_PATH " and prints a summary.\n"
+		"Exits with the command's own status.",
+	.examples = "profctl record -- xz -k big.tar\n"
+		    "profctl record --agent -o app.html -- python3 app.py\n"
+		    "profctl record -u nginx -d 30s -o nginx.pb.gz\n"
+		    "profctl record -e wall -i 10ms -p 4211\n"
+		    "profctl record --all -d 10s --format collapsed | flamegraph.pl > all.svg\n",
+	.operand_ends_options = true,
+};
+
+static const struct option_spec specs[] = {
+	{ 'F', "frequency", "HZ", "Samples a second, up to 9999 (default 999)" },
+	{ 'i', "interval", "TIME", "The time between samples instead, such as 10ms" },
+	{ 'd', "duration", "TIME", "Stop recording after this long, such as 30s" },
+	{ OPTION_AGENT, "agent", "[=OPTIONS]", "Load the agent into the command" },
+	{ 'q', "quiet", NULL, "Print no progress and no summary" },
+	{ OPTION_CONTROL_FD, "control-fd", "FD", NULL },
+	{ 0 },
+};
+
+static const struct option_spec target_specs[] = {
+	{ 'a', "all", NULL, "Every process" },
+	{ OPTION_NO_CHILDREN, "no-children", NULL, "With --pid, leave out their descendants" },
+	{ 0 },
+};
+
+static int set_interval(struct arguments *a, const char *text)
+{
+	/* As in the agent's options, a bare number counts nanoseconds. */
+	if (parse_duration(text, 1, &a->interval_ns) < 0 ||
+	    a->interval_ns < CONTROL_PERIOD_MIN_NS || a->interval_ns > CONTROL_PERIOD_MAX_NS)
+		return log_failure(
+			-EINVAL,
+			"--interval takes a time from 100us to 60s, such as 10ms, not '%s'.", text);
+	return 0;
+}
+
+static int set_control_fd(struct arguments *a, const char *text)
+{
+	uint64_t fd;
+
+	if (parse_integer(text, 0, INT_MAX, &fd) < 0 || fcntl((int)fd, F_SETFD, FD_CLOEXEC) < 0)
+		return log_failure(-EINVAL, "--control-fd takes an open descriptor, not '%s'.",
+		                   text);
+	a->session.control_fd = (int)fd;
+	return 0;
+}
+
+static int apply(void *target, int id, const char *value)
+{
+	struct arguments *a = target;
+
+	switch (id) {
+	case 'F':
+		return live_option_frequency(value, &a->frequency_period_ns);
+	case 'i':
+		return set_interval(a, value);
+	case 'd':
+		return live_option_duration("--duration", value, &a->session.duration_ns);
+	case OPTION_CONTROL_FD:
+		return set_control_fd(a, value);
+	case OPTION_AGENT:
+		a->session.child.agent_options = value && *value ? value : "1";
+		break;
+	case 'q':
+		a->session.sinks.quiet = true;
+		break;
+	case 'a':
+		a->all = true;
+		break;
+	case OPTION_NO_CHILDREN:
+		a->no_children = true;
+		break;
+	}
+	return 0;
+}
+
+static bool selects_processes(const struct query *q)
+{
+	return q->pids.count || q->tids.count || q->comms.count || q->units.count ||
+	       q->containers.count;
+}
+
+static bool selects_samples(const struct query *q)
+{
+	return q->labels.count || q->trace_ids.count || q->greps.count;
+}
+
+/* Each step returns OPTIONS_PROCEED or an exit status. */
+static int choose_target(struct arguments *a)
+{
+	struct session_settings *session = &a->session;
+	struct query *q = &a->query;
+
+	if (a->no_children && !q->pids.count)
+		return usage_error(&usage, "--no-children goes with --pid.");
+	if (session->child.argv) {
+		if (a->all || q->pids.count || q->tids.count)
+			return usage_error(&usage,
+			                   "Give either the command '%s' or %s. To record for a "
+			                   "set time, use -d.",
+			                   session->child.argv[0],
+			                   a->all ? "--all" : "--pid and --tid");
+		session->record.target.kind = TARGET_CHILDREN;
+		return OPTIONS_PROCEED;
+	}
+	if (a->all && selects_processes(q))
+		return usage_error(&usage, "Give either --all or selectors of processes.");
+	if (!a->all && !selects_processes(q) && !selects_samples(q))
+		return usage_error(&usage, "Say what to record: a command after --, a selector "
+		                           "such as -p PID, or --all.");
+	if (live_target_from_query(q, !a->no_children, &session->record.target) < 0)
+		return EXIT_USAGE;
+	return OPTIONS_PROCEED;
+}
+
+static int choose_agent(struct arguments *a)
+{
+	struct child_settings *child = &a->session.child;
+
+	if (!child->agent_options)
+		return OPTIONS_PROCEED;
+	if (!child->argv)
+		return usage_error(&usage, "--agent needs a command to load the agent into. For a "
+		                           "service, see 'profctl env'.");
+	if (installation_find_agent(a->agent_library) < 0)
+		return EXIT_FAILURE;
+	if (strpbrk(a->agent_library, " :")) {
+		log_error("Cannot preload %s: LD_PRELOAD cannot hold a space or a colon. Move or "
+		          "install profd.",
+		          a->agent_library);
+		return EXIT_FAILURE;
+	}
+	child->agent_library = a->agent_library;
+	return OPTIONS_PROCEED;
+}
+
+static int choose_clock(struct arguments *a)
+{
+	struct control_record *record = &a->session.record;
+
+	if (a->frequency_period_ns && a->interval_ns)
+		return usage_error(&usage, "Give either --frequency or --interval.");
+	record->event = a->query.event == QUERY_EVENT_WALL ? CONTROL_EVENT_WALL : CONTROL_EVENT_CPU;
+	record->period_ns = MAX(a->frequency_period_ns, a->interval_ns);
+	if (!record->period_ns)
+		record->period_ns = DEFAULT_PERIOD_NS;
+	return OPTIONS_PROCEED;
+}
+
+static int choose_output(struct arguments *a)
+{
+	struct sinks_settings *sinks = &a->session.sinks;
+	const char *path = a->output.path;
+
+	if (!path && !a->output.format) {
+		path = DEFAULT_PATH;
+		sinks->also_summary = !sinks->quiet;
+	}
+	if (format_choose(a->output.format, path, &format_profd, &sinks->format) < 0)
+		return EXIT_USAGE;
+	if (path && strcmp(path, "-") != 0) {
+		sinks->path = path;
+		return OPTIONS_PROCEED;
+	}
+	if (sinks->format->binary && isatty(STDOUT_FILENO))
+		return usage_error(&usage,
+		                   "The %s format is not for a terminal. Use -o FILE or a pipe.",
+		                   sinks->format->name);
+	a->session.child.stdout_to_stderr = sinks->format != &format_text;
+	return OPTIONS_PROCEED;
+}
+
+static int parse_arguments(struct arguments *a, int argc, char **argv)
+{
+	static int (*const steps[])(struct arguments * a) = { choose_target, choose_agent,
+		                                              choose_clock, choose_output };
+	const struct option_group groups[] = {
+		{ "Recording", specs, apply, a },  { "Selectors", target_specs, apply, a },
+		query_option_selectors(&a->query), query_option_view(&a->query),
+		output_option_group(&a->output),   { 0 },
+	};
+	struct operands command;
+
+	int status = options_parse(&usage, groups, argc, argv, &command);
+	if (status != OPTIONS_PROCEED)
+		return status;
+	if (query_check(&a->query) < 0)
+		return usage_error(&usage, "%s", a->query.error);
+
+	a->session.child.argv = command.count ? command.items : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && status == OPTIONS_PROCEED; i++)
+		status = steps[i](a);
+	return status;
+}
+
+int command_record(int argc, char **argv)
+{
+	struct arguments a = {
+		.session = { .query = &a.query, .control_fd = -1 },
+		.output.query = &a.query,
+	};
+
+	int status = parse_arguments(&a, argc, argv);
+	if (status == OPTIONS_PROCEED)
+		status = session_run(&a.session);
+	query_release(&a.query);
+	return status;
+}

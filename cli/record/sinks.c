@@ -1,0 +1,112 @@
+/* sinks.c - renders one live recording to its file and its summary. */
+#include "cli/record/sinks.h"
+
+#include <errno.h>
+
+#include "base/human.h"
+#include "base/log.h"
+#include "cli/formats/output.h"
+#include "cli/formats/render.h"
+
+struct sinks {
+	const struct sinks_settings *settings;
+	struct output *output;
+	struct render *render;
+	struct render *summary; /* Or NULL. */
+};
+
+int sinks_open(const struct sinks_settings *settings, const struct query *q, struct sinks **ret)
+{
+	CLEANUP(sinks_freep) struct sinks *s = calloc(1, sizeof(*s));
+	if (!s)
+		return log_failure(-ENOMEM, "Cannot start recording: out of memory.");
+	s->settings = settings;
+
+	int r = output_open(settings->path, settings->format->streaming, &s->output);
+	if (r < 0)
+		return r;
+
+	r = render_new(settings->format, q, output_stream(s->output), &s->render);
+	if (r >= 0 && settings->also_summary)
+		r = render_new(&format_text, q, stdout, &s->summary);
+	if (r < 0)
+		return log_failure(r, "Cannot start recording: out of memory.");
+	*ret = MOVE_PTR(s);
+	return 0;
+}
+
+void sinks_free(struct sinks *s)
+{
+	if (!s)
+		return;
+	render_free(s->summary);
+	render_free(s->render);
+	output_free(s->output);
+	free(s);
+}
+
+static int check(const struct render *render, int r)
+{
+	if (r < 0 && r != -EPIPE)
+		log_error("%s", scan_error(render_scan(render)));
+	return r;
+}
+
+int sinks_feed(struct sinks *s, const void *data, size_t len)
+{
+	int r = check(s->render, scan_feed(render_scan(s->render), data, len));
+
+	if (r >= 0 && s->summary)
+		r = check(s->summary, scan_feed(render_scan(s->summary), data, len));
+	return r;
+}
+
+static const struct profile_summary *summary_of(const struct sinks *s)
+{
+	return profile_summary(scan_profile(render_scan(s->render)));
+}
+
+uint64_t sinks_sample_count(const struct sinks *s)
+{
+	return summary_of(s)->total.count;
+}
+
+/* The text format says all this itself. */
+static void warn_of_gaps(const struct sinks *s)
+{
+	const struct profile_summary *summary = summary_of(s);
+
+	for (size_t i = 0; i < summary->loss_count; i++)
+		log_warning("Lost while recording: %s %s.",
+		            human_count(summary->losses[i].count).text, summary->losses[i].name);
+}
+
+static void say_what_was_written(const struct sinks *s)
+{
+	const struct sinks_settings *settings = s->settings;
+	uint64_t count = sinks_sample_count(s);
+
+	if (!s->summary && settings->format != &format_text)
+		warn_of_gaps(s);
+	if (count == 0)
+		log_warning("No samples: nothing that was selected ran for long enough. Record for "
+		            "longer, raise -F, or see where it waits with -e wall.");
+	else if (settings->path)
+		log_info("Wrote %s sample%s to %s.", human_count(count).text, count == 1 ? "" : "s",
+		         settings->path);
+}
+
+int sinks_finish(struct sinks *s)
+{
+	int r = check(s->render, render_finish(s->render));
+	if (r >= 0)
+		r = output_commit(s->output);
+	if (r < 0)
+		return r;
+
+	if (s->summary)
+		r = check(s->summary, render_finish(s->summary));
+	if (!s->settings->quiet)
+		say_what_was_written(s);
+	return r;
+}
