@@ -61,6 +61,6 @@ static inline void config_freep(struct config **config)
 	config_free(*config);
 }
 
-/* Whether `exclude` names this process or its unit, either of which may be NULL. A unit pattern
- * without a suffix also matches NAME.service. */
+/* Whether `exclude` names this process or its unit, either of which may be NULL. Patterns match
+ * as selectors do. */
 bool config_excludes(const struct config *config, const char *comm, const char *unit);
