@@ -1,0 +1,45 @@
+# `make install` and `make uninstall`, which honour PREFIX and DESTDIR.
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+
+# The daemon reads this path whatever the prefix is.
+CONFIG_FILE := /etc/profd/profd.json
+UNIT_TEMPLATES := $(wildcard systemd/*.service.in)
+INSTALLED_UNITS = $(patsubst systemd/%.in,$(DESTDIR)$(UNITDIR)/%,$(UNIT_TEMPLATES))
+
+# Only root installing for real may change the running system.
+LIVE_INSTALL = $(if $(DESTDIR),,$(filter 0,$(shell id -u)))
+
+.PHONY: install install-programs install-agent install-service install-config uninstall
+install: install-programs install-agent install-service install-config
+	$(if $(LIVE_INSTALL),ldconfig)
+	$(if $(LIVE_INSTALL),getent group profd >/dev/null || groupadd --system profd)
+	$(if $(LIVE_INSTALL),[ ! -d /run/systemd/system ] || systemctl daemon-reload)
+
+install-programs: $(BUILD)/profd $(BUILD)/profctl
+	install -D -t $(DESTDIR)$(BINDIR) $^
+
+install-service:
+	install -D -m 644 systemd/profd.sysusers $(DESTDIR)$(SYSUSERSDIR)/profd.conf
+	for unit in $(INSTALLED_UNITS); do \
+		sed 's|@BINDIR@|$(BINDIR)|' systemd/$${unit##*/}.in | \
+			install -D -m 644 /dev/stdin $$unit || exit; \
+	done
+
+# Never replaces the operator's file.
+install-config:
+	$(if $(DESTDIR)$(LIVE_INSTALL),install -d $(DESTDIR)$(CONFIG_FILE).d)
+	$(if $(DESTDIR)$(LIVE_INSTALL),[ -e $(DESTDIR)$(CONFIG_FILE) ] || \
+		install -m 644 systemd/profd.json $(DESTDIR)$(CONFIG_FILE))
+
+# Keeps the config and the history.
+uninstall:
+	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,profd profctl) $(INSTALLED_UNITS)
+	rm -f $(DESTDIR)$(SYSUSERSDIR)/profd.conf
+	rm -f $(DESTDIR)$(LIBDIR)/libprofd.so* $(DESTDIR)$(LIBDIR)/pkgconfig/*profd.pc
+	rm -f $(DESTDIR)$(INCLUDEDIR)/profd*.h

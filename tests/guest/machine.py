@@ -1,0 +1,104 @@
+"""An emulated Debian 12 machine with systemd, which the host commands over a serial port."""
+
+import base64
+import contextlib
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness import Spawner
+
+from .image import root_image, write_checkout_image
+
+DEFAULT_KERNEL = os.environ.get("PROFD_GUEST_KERNEL", "6.1")
+BOOT_TIMEOUT_S = 400
+MARK = b"\x1e"
+KERNEL_OPTIONS = (
+    "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off no_timer_check "
+    "nvme_core.io_timeout=600 systemd.unit=multi-user.target profd.test_guest"
+)
+
+
+class Machine(contextlib.ExitStack):
+    """Runs while entered. Its disks outlive a reboot, but not the machine."""
+
+    def __init__(self, kernel=DEFAULT_KERNEL):
+        super().__init__()
+        self.kernel = kernel
+
+    def __enter__(self):
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._start_qemu()
+            self._wait_for_boot()
+            on_failure.pop_all()
+        return self
+
+    def _start_qemu(self):
+        image = root_image()
+        directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        write_checkout_image(directory / "checkout.img")
+        self._console = directory / "console"
+        self._shell, shell_end = map(self.enter_context, socket.socketpair())
+        self._monitor, monitor_end = map(self.enter_context, socket.socketpair())
+        self._lines = self.enter_context(self._shell.makefile("rb"))
+        spawn = self.enter_context(contextlib.closing(Spawner()))
+        spawn(
+            *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 2048),
+            *("-nodefaults", "-display", "none", "-nic", "none", "-snapshot"),
+            *("-kernel", image / f"vmlinuz-{self.kernel}", "-append", KERNEL_OPTIONS),
+            *("-drive", f"file={image}/root.img,format=raw,if=none,id=root"),
+            *("-device", "nvme,drive=root,serial=root"),
+            *("-drive", f"file={directory}/checkout.img,format=raw,if=virtio"),
+            *("-serial", f"file:{self._console}"),
+            *("-chardev", f"socket,id=shell,fd={shell_end.fileno()}", "-serial", "chardev:shell"),
+            *("-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}", "-mon", "monitor"),
+            pass_fds=(shell_end.fileno(), monitor_end.fileno()),
+        )
+        shell_end.close()
+        monitor_end.close()
+
+    @property
+    def console(self):
+        return self._console.read_text(errors="replace") if self._console.exists() else ""
+
+    def _read_line(self, timeout):
+        self._shell.settimeout(timeout)
+        try:
+            line = self._lines.readline()
+        except TimeoutError:
+            line = None
+        assert line, f"the guest stopped answering; its console:\n{self.console[-4000:]}"
+        return line
+
+    def _wait_for_boot(self):
+        while not self._read_line(BOOT_TIMEOUT_S).endswith(MARK + b"ready\n"):
+            pass
+
+    def _send(self, script):
+        self._shell.sendall(base64.b64encode(script.encode()) + b"\n")
+
+    def run(self, script, check=True, silence=400, on_line=None):
+        """Runs a `bash -e` script as root in /src. It may be quiet for `silence` seconds."""
+        self._send(script)
+        output, mark = "", None
+        while not mark:
+            line, mark, ending = self._read_line(silence).partition(MARK)
+            output += line.decode(errors="replace")
+            if on_line:
+                on_line(line.decode(errors="replace"))
+        status, _, encoded = ending.partition(b" ")
+        stderr = base64.b64decode(encoded).decode(errors="replace")
+        assert not check or int(status) == 0, f"{script}\nexited {int(status)}:\n{output}{stderr}"
+        return subprocess.CompletedProcess(script, int(status), output, stderr)
+
+    def reboot(self):
+        self._send("systemctl reboot; sleep infinity")
+        self._wait_for_boot()
+
+    def cut_power(self):
+        """Resets the machine without warning: whatever had not reached the disk is lost."""
+        self._monitor.sendall(b"system_reset\n")
+        self._wait_for_boot()
