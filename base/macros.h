@@ -14,6 +14,9 @@
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #endif
 
+/* -1, 0 or 1, as qsort wants. Evaluates its arguments twice. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define CLEANUP(function) __attribute__((cleanup(function)))
 
 /* Defines FUNCTIONp, which CLEANUP takes, from a FUNCTION that frees a TYPE. */

@@ -8,17 +8,16 @@
 #include <limits.h>
 #include <stdint.h>
 
+#include "base/elf_file.h"
 #include "base/macros.h"
 
 /* Changes whenever the same input would give another index: make it part of a cache's keys. */
 #define INDEXER_VERSION 1
 
-#define BUILD_ID_MAX_BYTES 64
-
 /* How a file names its separate debug file. */
 struct debug_reference {
-	char build_id[2 * BUILD_ID_MAX_BYTES + 1]; /* Hex digits, or "". */
-	char link_name[NAME_MAX + 1];              /* From .gnu_debuglink; no slash in it. Or "". */
+	char build_id[BUILD_ID_TEXT_BYTES]; /* Hex digits, or "". */
+	char link_name[NAME_MAX + 1];       /* From .gnu_debuglink; no slash in it. Or "". */
 	uint32_t link_crc;
 };
 

@@ -1,0 +1,33 @@
+/* sources.h - the parts of an ELF file that give rules and names.
+ *
+ * Each source takes what it can from a damaged file, and fails only when out of memory. A source
+ * of rules fills only the gaps that earlier ones left. */
+#pragma once
+
+#include "base/elf_file.h"
+#include "daemon/indexer/rule_table.h"
+#include "daemon/indexer/symbol_table.h"
+
+struct indexing {
+	Elf *elf;
+	Elf *debug; /* The separate debug file, or NULL. */
+	struct rule_table *rules;
+	struct symbol_table *symbols;
+	bool is_64_bit; /* Otherwise it gets no rules. */
+	bool is_go;     /* Set by read_go_table. */
+};
+
+/* .symtab and .dynsym of the file, its debug file and its MiniDebugInfo. */
+int read_symbols(struct indexing *job);
+
+/* .gopclntab. */
+int read_go_table(struct indexing *job);
+
+/* .eh_frame, then .debug_frame of the file and of its debug file. */
+int read_call_frames(struct indexing *job);
+
+/* The procedure linkage tables, for which lld and mold write no unwind data. */
+int read_plt(struct indexing *job);
+
+/* The machine code that no table describes. */
+int read_code(struct indexing *job);

@@ -1,0 +1,11 @@
+# What reads executable files: libiberty demangles, liblzma opens MiniDebugInfo, zlib checks a
+# debuglink's CRC, and Zydis decodes code that has no unwind table.
+COMMON_LIBS += -lelf -liberty
+DAEMON_LIBS += -llzma -lz -lZydis
+
+$(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(addprefix $(BUILD)/obj/,daemon.a common.a)
+	@mkdir -p $(@D)
+	$(LINK) $(DAEMON_LIBS) $(COMMON_LIBS)
+
+# Built whenever the tests are.
+unit-tests: $(BUILD)/tests/tools/dump_index
