@@ -91,7 +91,7 @@ def write_checkout_image(path):
         copy = Path(staging, "src")
         sources_only = shutil.ignore_patterns(".*", "build*", "node_modules", "__pycache__")
         shutil.copytree(ROOT, copy, ignore=sources_only, symlinks=True)
-        products_only = shutil.ignore_patterns("obj", "unit", "pycache", "sanitize", "fuzz", "tmp*")
+        products_only = shutil.ignore_patterns("obj", "unit", "sanitize", "fuzz", "tmp*")
         shutil.copytree(BUILD, copy / "build", ignore=products_only, symlinks=True)
         run("mkfs.ext4", "-q", "-L", "checkout", "-d", copy, path, "2G")
 
