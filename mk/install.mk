@@ -4,6 +4,7 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
+DOCDIR ?= $(DATADIR)/doc/profd
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 
@@ -11,12 +12,13 @@ SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 CONFIG_FILE := /etc/profd/profd.json
 UNIT_TEMPLATES := $(wildcard systemd/*.service.in)
 INSTALLED_UNITS = $(patsubst systemd/%.in,$(DESTDIR)$(UNITDIR)/%,$(UNIT_TEMPLATES))
+COMPLETIONS = $(DESTDIR)$(DATADIR)/bash-completion/completions
 
 # Only root installing for real may change the running system.
 LIVE_INSTALL = $(if $(DESTDIR),,$(filter 0,$(shell id -u)))
 
-.PHONY: install install-programs install-agent install-service install-config uninstall
-install: install-programs install-agent install-service install-config
+.PHONY: install install-programs install-agent install-service install-config install-manual
+install: install-programs install-agent install-service install-config install-manual
 	$(if $(LIVE_INSTALL),ldconfig)
 	$(if $(LIVE_INSTALL),getent group profd >/dev/null || groupadd --system profd)
 	$(if $(LIVE_INSTALL),[ ! -d /run/systemd/system ] || systemctl daemon-reload)
@@ -37,9 +39,25 @@ install-config:
 	$(if $(DESTDIR)$(LIVE_INSTALL),[ -e $(DESTDIR)$(CONFIG_FILE) ] || \
 		install -m 644 systemd/profd.json $(DESTDIR)$(CONFIG_FILE))
 
+# $(call install_man_page,PROGRAM,SECTION). The options come from the program's own --help.
+install_man_page = scripts/help-to-man $(BUILD)/$(1) | \
+	sed -e 's|@VERSION@|$(VERSION)|; s|@DOCDIR@|$(DOCDIR)|' -e '/@HELP@/ { r /dev/stdin' -e 'd }' \
+		man/$(1).$(2).in | install -D -m 644 /dev/stdin $(DESTDIR)$(DATADIR)/man/man$(2)/$(1).$(2)
+
+install-manual: $(BUILD)/profd $(BUILD)/profctl
+	$(call install_man_page,profctl,1)
+	$(call install_man_page,profd,8)
+	install -D -m 644 -t $(DESTDIR)$(DOCDIR) $(wildcard docs/*.*)
+	install -D -m 644 completion/profctl.bash $(COMPLETIONS)/profctl
+	ln -sf profctl $(COMPLETIONS)/profd
+
 # Keeps the config and the history.
+.PHONY: uninstall
 uninstall:
 	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,profd profctl) $(INSTALLED_UNITS)
 	rm -f $(DESTDIR)$(SYSUSERSDIR)/profd.conf
 	rm -f $(DESTDIR)$(LIBDIR)/libprofd.so* $(DESTDIR)$(LIBDIR)/pkgconfig/*profd.pc
 	rm -f $(DESTDIR)$(INCLUDEDIR)/profd*.h
+	rm -f $(DESTDIR)$(DATADIR)/man/man1/profctl.1 $(DESTDIR)$(DATADIR)/man/man8/profd.8
+	rm -f $(COMPLETIONS)/profctl $(COMPLETIONS)/profd
+	rm -f $(addprefix $(DESTDIR)$(DOCDIR)/,$(notdir $(wildcard docs/*.*)))

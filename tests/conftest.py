@@ -51,7 +51,12 @@ def other_user():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--for-guest", action="store_true", help="select the tests of the guest")
+    parser.addoption(
+        "--place",
+        choices=("host", "guest", "driver"),
+        default="guest" if IN_GUEST else "host",
+        help="select the tests that run here, in the guest, or here with a guest to drive",
+    )
 
 
 def pytest_configure():
@@ -65,11 +70,17 @@ def pytest_collect_file(file_path, parent):
     return None
 
 
+def places_of(item):
+    if item.get_closest_marker("drives_guest"):
+        return {"driver"}
+    if item.get_closest_marker("guest"):
+        return {"guest"}
+    return {"host", "guest"} if item.get_closest_marker("also_guest") else {"host"}
+
+
 def pytest_collection_modifyitems(config, items):
     def belongs_here(item):
-        if IN_GUEST or config.getoption("--for-guest"):
-            return item.get_closest_marker("guest") or item.get_closest_marker("also_guest")
-        return not item.get_closest_marker("guest")
+        return config.getoption("--place") in places_of(item)
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs_here(item)])
     items[:] = filter(belongs_here, items)

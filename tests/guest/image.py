@@ -85,14 +85,18 @@ def root_image():
     return image
 
 
-def write_checkout_image(path):
+def write_checkout_image(path, extra_files):
     """The sources and the built programs, as a file system that the guest mounts on /src."""
     with tempfile.TemporaryDirectory() as staging:
         copy = Path(staging, "src")
         sources_only = shutil.ignore_patterns(".*", "build*", "node_modules", "__pycache__")
         shutil.copytree(ROOT, copy, ignore=sources_only, symlinks=True)
-        products_only = shutil.ignore_patterns("obj", "unit", "sanitize", "fuzz", "tmp*")
+        products_only = shutil.ignore_patterns("obj", "unit", "sanitize", "fuzz", "deb", "tmp*")
         shutil.copytree(BUILD, copy / "build", ignore=products_only, symlinks=True)
+        (copy / "extra").mkdir()
+        for file in extra_files:
+            shutil.copy(file, copy / "extra")
+        copy.chmod(0o755)
         run("mkfs.ext4", "-q", "-L", "checkout", "-d", copy, path, "2G")
 
 

@@ -22,11 +22,12 @@ KERNEL_OPTIONS = (
 
 
 class Machine(contextlib.ExitStack):
-    """Runs while entered. Its disks outlive a reboot, but not the machine."""
+    """Runs while entered. Its disks outlive a reboot. extra_files appear in /src/extra."""
 
-    def __init__(self, kernel=DEFAULT_KERNEL):
+    def __init__(self, kernel=DEFAULT_KERNEL, extra_files=()):
         super().__init__()
         self.kernel = kernel
+        self._extra_files = extra_files
 
     def __enter__(self):
         with contextlib.ExitStack() as on_failure:
@@ -39,7 +40,7 @@ class Machine(contextlib.ExitStack):
     def _start_qemu(self):
         image = root_image()
         directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        write_checkout_image(directory / "checkout.img")
+        write_checkout_image(directory / "checkout.img", self._extra_files)
         self._console = directory / "console"
         self._shell, shell_end = map(self.enter_context, socket.socketpair())
         self._monitor, monitor_end = map(self.enter_context, socket.socketpair())
