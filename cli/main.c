@@ -14,6 +14,7 @@ struct command {
 };
 
 static const struct command commands[] = {
+	{ "agents", command_agents, "List the processes with an agent, and their signals" },
 	{ "status", command_status, "Show the daemon's rate, cost, store and losses" },
 };
 

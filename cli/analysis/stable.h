@@ -1,0 +1,15 @@
+/* stable.h - renames a profile's frames so that they match those of another build. */
+#pragma once
+
+#include "cli/query/profile.h"
+
+/* Removes, in place, what a rebuild or a restart changes in a name: the compiler's suffixes
+ * (.isra.0, .cold), Rust's hash, the number of a Java lambda, and the offset of unnamed code. */
+void stable_name(char *name);
+
+/* A finished copy of p with stable names. A process_name that is not NULL replaces them all.
+ * Returns 0 or -ENOMEM. */
+int stable_profile(const struct profile *p, const char *process_name, struct profile **ret);
+
+/* The name of the process that has 99% of a finished profile; NULL if none has. */
+const char *stable_only_process(const struct profile *p);

@@ -1,0 +1,358 @@
+/* diff.c - `profctl diff`: compares two recordings, time ranges or label values. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/parse.h"
+#include "base/suggest.h"
+#include "base/text.h"
+#include "cli/analysis/comparison_print.h"
+#include "cli/analysis/stable.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/query_options.h"
+#include "cli/commands/sources.h"
+#include "cli/formats/output.h"
+#include "cli/listing.h"
+#include "cli/web/flamegraph.h"
+
+#define DEFAULT_ROWS 25
+
+enum {
+	BEFORE,
+	AFTER,
+	SIDES
+};
+enum scale {
+	SCALE_NONE,
+	SCALE_TIME,
+	SCALE_TOTAL,
+	SCALE_AUTO
+};
+enum style {
+	STYLE_TEXT,
+	STYLE_JSON,
+	STYLE_FLAMEGRAPH
+};
+enum {
+	OPTION_BEFORE = OPTION_LONG_ONLY,
+	OPTION_AFTER,
+	OPTION_SCALE,
+	OPTION_FAIL_OVER,
+	OPTION_FORMAT
+};
+
+static const char *const scale_names[] = { "none", "time", "total" };
+static const char *const style_names[] = { "text", "json", "flamegraph" };
+
+struct side {
+	struct query query;
+	char *file; /* NULL for the history. */
+	bool is_narrowed;
+	bool is_range;
+	struct buffer title;
+	struct scan *scan;
+	struct profile *profile; /* With stable names. */
+};
+
+struct diff {
+	struct side sides[SIDES];
+	enum scale scale;
+	const char *style_name;
+	const char *path;
+	bool as_json;
+	size_t limit;
+	double fail_over; /* Negative for never. */
+};
+
+static const struct usage usage = {
+	.command = "profctl diff",
+	.synopsis =
+		"(BEFORE.profd AFTER.profd | [FILE.profd] --before SIDE --after SIDE) [OPTIONS]",
+	.summary = "Compares two profiles in CPU seconds, and leaves out changes within sampling "
+	           "noise.\n"
+		   "A SIDE is a range of time, FROM..TO, or a label, KEY=VALUE; repeat the option "
+	           "for\n"
+		   "both. Selectors apply to both sides.",
+	.examples =
+		"profctl diff old.profd new.profd --fail-over 10%\n"
+		"profctl diff old.profd new.profd -o diff.html\n"
+		"profctl diff -u nginx --before 02:00..03:00 --after 03:10..03:15\n"
+		"profctl diff --since 1h --before version=41 --after version=42 --scale total\n",
+};
+
+static const struct option_spec specs[] = {
+	{ OPTION_BEFORE, "before", "SIDE", "What to compare with" },
+	{ OPTION_AFTER, "after", "SIDE", "What to compare" },
+	{ OPTION_SCALE, "scale", "HOW", "Even out the sides by time (for ranges), total or none" },
+	{ OPTION_FAIL_OVER, "fail-over", "PERCENT",
+	  "Exit with 1 on growth by more than this share" },
+	{ 'o', "output", "FILE", "Write to FILE: .txt, .json, or .html for a flame graph" },
+	{ OPTION_FORMAT, "format", "FORMAT", "text, json or flamegraph" },
+	{ 0 },
+};
+
+static void diff_release(struct diff *d)
+{
+	for (struct side *side = d->sides; side < d->sides + SIDES; side++) {
+		profile_free(side->profile);
+		scan_free(side->scan);
+		buffer_release(&side->title);
+		query_release(&side->query);
+	}
+}
+
+static int choose(const char *flag, const char *value, const char *const *names, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(value, names[i]) == 0)
+			return (int)i;
+	return log_failure(-EINVAL, "diff has no %s '%s'. Did you mean '%s'?", flag, value,
+	                   suggest_nearest(value, names, count));
+}
+
+static void add_to_title(struct side *side, const char *text)
+{
+	buffer_printf(&side->title, "%s%s", side->title.len ? ", " : "", text);
+	if (!side->title.failed)
+		text_make_printable((char *)side->title.data, side->title.len);
+}
+
+static int narrow_side(struct side *side, const char *text)
+{
+	const char *dots = strstr(text, "..");
+
+	side->is_narrowed = true;
+	add_to_title(side, text);
+	if (strchr(text, '='))
+		return query_option_set(&side->query, "label", text);
+	if (!dots || dots == text)
+		return log_failure(
+			-EINVAL,
+			"'%s' is neither a range, such as 14:00..14:15 or 10m..now, nor a "
+			"label, such as version=42.",
+			text);
+
+	CLEANUP(freep) char *since = strndup(text, (size_t)(dots - text));
+	if (!since)
+		return log_failure(-ENOMEM, "Cannot read '%s': out of memory.", text);
+	side->is_range = true;
+	int r = query_option_set(&side->query, "since", since);
+	return r < 0 ? r : query_option_set(&side->query, "until", dots[2] ? dots + 2 : "now");
+}
+
+static int apply(void *target, int id, const char *value)
+{
+	struct diff *d = target;
+	int r = 0;
+
+	switch (id) {
+	case OPTION_BEFORE:
+	case OPTION_AFTER:
+		return narrow_side(&d->sides[id == OPTION_AFTER], value);
+	case OPTION_SCALE:
+		r = choose("--scale", value, scale_names, ARRAY_SIZE(scale_names));
+		d->scale = (enum scale)MAX(r, 0);
+		break;
+	case OPTION_FAIL_OVER:
+		if (parse_percent(value, &d->fail_over) < 0)
+			r = log_failure(-EINVAL,
+			                "--fail-over takes a share such as 10%%, not '%s'.", value);
+		break;
+	case OPTION_FORMAT:
+		d->style_name = value;
+		break;
+	case 'o':
+		d->path = value;
+		break;
+	}
+	return r;
+}
+
+/* A group of query options, applied to the queries of both sides. */
+struct shared_group {
+	struct option_group sides[SIDES];
+};
+
+static int apply_to_both(void *target, int id, const char *value)
+{
+	const struct option_group *sides = ((struct shared_group *)target)->sides;
+	int r = sides[BEFORE].apply(sides[BEFORE].target, id, value);
+
+	return r < 0 ? r : sides[AFTER].apply(sides[AFTER].target, id, value);
+}
+
+static struct option_group share(struct diff *d, struct option_group (*make)(struct query *q),
+                                 struct shared_group *storage)
+{
+	for (int i = 0; i < SIDES; i++)
+		storage->sides[i] = make(&d->sides[i].query);
+	return (struct option_group){ storage->sides[0].title, storage->sides[0].specs,
+		                      apply_to_both, storage };
+}
+
+static int parse_arguments(struct diff *d, int argc, char **argv)
+{
+	struct shared_group shared[3];
+	const struct option_group groups[] = {
+		{ "Options", specs, apply, d },
+		listing_option_group(&d->as_json),
+		listing_limit_option_group(&d->limit),
+		share(d, query_option_range, &shared[0]),
+		share(d, query_option_selectors, &shared[1]),
+		share(d, query_option_view, &shared[2]),
+		{ 0 },
+	};
+	struct operands files;
+
+	d->sides[BEFORE].query.now_ns = d->sides[AFTER].query.now_ns = clock_ns(CLOCK_REALTIME);
+	int status = options_parse(&usage, groups, argc, argv, &files);
+	if (status != OPTIONS_PROCEED)
+		return status;
+	if (files.count > SIDES ||
+	    (files.count < SIDES && !(d->sides[BEFORE].is_narrowed && d->sides[AFTER].is_narrowed)))
+		return usage_error(&usage, "Give two recordings, or both --before and --after.");
+
+	for (size_t i = 0; i < SIDES; i++) {
+		struct side *side = &d->sides[i];
+
+		if (query_check(&side->query) < 0)
+			return usage_error(&usage, "%s", side->query.error);
+		if (files.count) {
+			side->file = files.items[MIN(i, files.count - 1)];
+			add_to_title(side, side->file);
+		}
+	}
+	return OPTIONS_PROCEED;
+}
+
+static int choose_style(const struct diff *d)
+{
+	static const char *const extensions[] = { ".txt", ".json", ".html" };
+
+	if (d->style_name)
+		return choose("--format", d->style_name, style_names, ARRAY_SIZE(style_names));
+	if (d->as_json)
+		return STYLE_JSON;
+	if (!d->path || strcmp(d->path, "-") == 0)
+		return STYLE_TEXT;
+
+	const char *extension = strrchr(d->path, '.');
+	return choose("output extension", extension ? extension : "", extensions,
+	              ARRAY_SIZE(extensions));
+}
+
+static int load_sides(struct diff *d)
+{
+	struct side *before = &d->sides[BEFORE];
+	struct side *after = &d->sides[AFTER];
+
+	for (struct side *side = before; side <= after; side++) {
+		int r = sources_scan(&side->query, NULL, &side->file, side->file != NULL,
+		                     &side->scan);
+		if (r == -ENODATA)
+			log_error("So the side %s has nothing to compare.",
+			          side == before ? "before" : "after");
+		if (r < 0)
+			return r;
+	}
+
+	const struct profile *old = scan_profile(before->scan);
+	const struct profile *new = scan_profile(after->scan);
+	if (profile_summary(old)->event != profile_summary(new)->event)
+		return log_failure(-EINVAL, "One side is CPU time and the other wall-clock time. "
+		                            "Record both with the same -e.");
+
+	/* Two builds of one program often have different file names. */
+	const char *process = stable_only_process(old) ? stable_only_process(new) : NULL;
+	if (before->title.failed || after->title.failed ||
+	    stable_profile(old, process, &before->profile) < 0 ||
+	    stable_profile(new, process, &after->profile) < 0)
+		return log_failure(-ENOMEM, "Cannot compare: out of memory.");
+	return 0;
+}
+
+/* Two recordings are taken to be of one job, whose cost is the question. Two ranges are samples
+ * of ongoing work, whose rate is. */
+static double choose_scale(const struct diff *d)
+{
+	const struct profile_summary *before = profile_summary(d->sides[BEFORE].profile);
+	const struct profile_summary *after = profile_summary(d->sides[AFTER].profile);
+	bool has_range = d->sides[BEFORE].is_range || d->sides[AFTER].is_range;
+
+	if (d->scale == SCALE_TOTAL && before->total.ns)
+		return (double)after->total.ns / (double)before->total.ns;
+	if ((d->scale == SCALE_TIME || (d->scale == SCALE_AUTO && has_range)) &&
+	    before->covered_ns && after->covered_ns)
+		return (double)after->covered_ns / (double)before->covered_ns;
+	return 1;
+}
+
+static int write_style(const struct diff *d, enum style style, const struct comparison *c,
+                       const struct graph *graph, FILE *out)
+{
+	if (style == STYLE_FLAMEGRAPH)
+		return flamegraph_write(graph, out);
+	if (style == STYLE_TEXT) {
+		comparison_print_text(c, graph, d->limit ? d->limit : DEFAULT_ROWS, out);
+		return 0;
+	}
+
+	CLEANUP(json_decrefp)
+	json_t *json = comparison_to_json(c, graph, d->limit ? d->limit : SIZE_MAX);
+	return listing_write_json(json, out);
+}
+
+static int judge(const struct diff *d, const struct comparison *c)
+{
+	const char *name = NULL;
+	const struct change *growth =
+		d->fail_over < 0 ? NULL : comparison_find_regression(c, d->fail_over, &name);
+	if (!growth)
+		return EXIT_SUCCESS;
+
+	log_error("%s grew by %.3f s, which is %.1f%% of all the time before; --fail-over allows "
+	          "%g%%.",
+	          name ? name : "The total", change_ns(growth) / (double)NS_PER_S,
+	          100 * change_ns(growth) / c->whole.before_ns, 100 * d->fail_over);
+	return EXIT_FAILURE;
+}
+
+static int compare(const struct diff *d, enum style style)
+{
+	CLEANUP(comparison_release) struct comparison comparison = { 0 };
+	CLEANUP(output_freep) struct output *output = NULL;
+	const struct side *before = &d->sides[BEFORE];
+	const struct side *after = &d->sides[AFTER];
+	const struct graph graph = {
+		.shown = { .profile = after->profile, .title = (const char *)after->title.data },
+		.baseline = { .profile = before->profile,
+		              .title = (const char *)before->title.data },
+		.baseline_scale = choose_scale(d),
+	};
+
+	if (output_open(d->path, false, &output) < 0)
+		return EXIT_FAILURE;
+	if (comparison_make(before->profile, after->profile, graph.baseline_scale, &comparison) <
+	            0 ||
+	    write_style(d, style, &comparison, &graph, output_stream(output)) < 0) {
+		log_error("Cannot compare: out of memory.");
+		return EXIT_FAILURE;
+	}
+	return output_commit(output) < 0 ? EXIT_FAILURE : judge(d, &comparison);
+}
+
+int command_diff(int argc, char **argv)
+{
+	CLEANUP(diff_release) struct diff d = { .scale = SCALE_AUTO, .fail_over = -1 };
+
+	int status = parse_arguments(&d, argc, argv);
+	if (status != OPTIONS_PROCEED)
+		return status;
+
+	int style = choose_style(&d);
+	if (style < 0)
+		return EXIT_USAGE;
+	return load_sides(&d) < 0 ? EXIT_FAILURE : compare(&d, (enum style)style);
+}

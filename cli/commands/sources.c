@@ -1,0 +1,28 @@
+/* sources.c - runs a command's query over its recordings, or over the history. */
+#include "cli/commands/sources.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+
+int sources_scan(struct query *q, const struct scan_sink *sink, char *const *files, size_t count,
+                 struct scan **ret)
+{
+	CLEANUP(scan_freep) struct scan *scan = NULL;
+
+	if (count == 0)
+		query_default_range(q);
+	int r = scan_new(q, sink, &scan);
+	if (r < 0)
+		return log_failure(r, "Cannot read the samples: out of memory.");
+
+	r = scan_sources(scan, files, count);
+	if (r >= 0)
+		r = scan_finish(scan);
+	if (r < 0)
+		return log_failure(r, "%s", scan_error(scan));
+	if (profile_summary(scan_profile(scan))->total.count == 0)
+		return log_failure(-ENODATA, "%s", scan_explain_empty(scan));
+	*ret = MOVE_PTR(scan);
+	return 0;
+}
