@@ -32,6 +32,7 @@ struct format {
 extern const struct format format_profd;
 extern const struct format format_text;
 extern const struct format format_collapsed;
+extern const struct format format_flamegraph;
 
 /* Every format, then NULL. */
 extern const struct format *const formats[];

@@ -17,3 +17,6 @@ struct graph {
 
 /* The text is also safe inside a script element. Returns 0 or -ENOMEM. */
 int graph_write_json(const struct graph *graph, FILE *out);
+
+/* How far east of UTC this host's clocks were at that time. The page shows the host's time. */
+int graph_utc_offset_minutes(uint64_t wall_ns);

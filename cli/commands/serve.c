@@ -1,0 +1,161 @@
+/* serve.c - `profctl serve`: shows the history in a browser, and to scrapers. */
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/options.h"
+#include "cli/commands/commands.h"
+#include "cli/query/scan.h"
+#include "cli/web/server.h"
+
+#define DEFAULT_LISTEN "127.0.0.1:7763"
+
+enum {
+	OPTION_TOKEN_FILE = OPTION_LONG_ONLY,
+	OPTION_ALLOW_HOST
+};
+
+struct settings {
+	const char *listen;
+	const char *token_path;
+	struct access access;
+};
+
+static const struct usage usage = {
+	.command = "profctl serve",
+	.synopsis = "[FILE.profd...] [OPTIONS]",
+	.summary = "Serves the history, or recordings, as a web page with a timeline and flame "
+	           "graphs.\n"
+		   "Also answers /debug/pprof/profile?seconds=N and /metrics.\n"
+		   "On any address but loopback, every request needs a token.",
+	.examples = "profctl serve\n"
+		    "profctl serve profile.profd\n"
+		    "ssh -tL 7763:localhost:7763 HOST profctl serve\n"
+		    "profctl serve --listen :7763 --token-file /etc/profd/token\n",
+};
+
+static const struct option_spec specs[] = {
+	{ 'l', "listen", "ADDRESS:PORT",
+	  "Listen there (" DEFAULT_LISTEN "); port 0 picks a free one" },
+	{ OPTION_TOKEN_FILE, "token-file", "FILE", "Require the token in FILE, on loopback too" },
+	{ OPTION_ALLOW_HOST, "allow-host", "NAME", "Also answer requests for NAME; repeatable" },
+	{ 0 },
+};
+
+static int allow_host(struct access *access, const char *name)
+{
+	if (!*name || strpbrk(name, ":/*"))
+		return log_failure(-EINVAL,
+		                   "--allow-host takes a name alone, such as "
+		                   "web1.example.com, not '%s'.",
+		                   name);
+	if (access->host_count == ACCESS_HOSTS_MAX)
+		return log_failure(-E2BIG, "--allow-host takes at most %d names.",
+		                   ACCESS_HOSTS_MAX);
+	access->hosts[access->host_count++] = name;
+	return 0;
+}
+
+static int apply_option(void *target, int id, const char *value)
+{
+	struct settings *settings = target;
+
+	if (id == OPTION_ALLOW_HOST)
+		return allow_host(&settings->access, value);
+	if (id == OPTION_TOKEN_FILE)
+		settings->token_path = value;
+	else
+		settings->listen = value;
+	return 0;
+}
+
+/* A file that cannot be read should fail now, not in the browser. */
+static int check_files(const struct operands *files)
+{
+	CLEANUP(query_release) struct query query = { 0 };
+	CLEANUP(scan_freep) struct scan *scan = NULL;
+
+	int r = scan_new(&query, NULL, &scan);
+	if (r < 0)
+		return log_failure(r, "Cannot read recordings: %s.", strerror(-r));
+	for (size_t i = 0; i < files->count; i++) {
+		if (strcmp(files->items[i], "-") == 0)
+			return log_failure(-ESPIPE,
+			                   "Cannot serve standard input: save it to a file.");
+		r = scan_file(scan, files->items[i]);
+		if (r < 0)
+			return log_failure(r, "%s", scan_error(scan));
+	}
+	return 0;
+}
+
+/* A token from a file is a lasting secret, and stays out of terminals and logs. */
+static void print_url(const struct listener *listener, const char *invented_token)
+{
+	char hostname[HOST_NAME_MAX + 1] = "";
+	const char *host = listener->host;
+
+	if (listener->is_wildcard && gethostname(hostname, sizeof(hostname)) == 0)
+		host = hostname;
+	bool is_v6 = strchr(host, ':') != NULL;
+	printf("http://%s%s%s:%u/%s%s\n", is_v6 ? "[" : "", host, is_v6 ? "]" : "", listener->port,
+	       *invented_token ? "?token=" : "", invented_token);
+	fflush(stdout);
+}
+
+static int serve(const struct settings *settings, const struct operands *files)
+{
+	const struct access *access = &settings->access;
+	CLEANUP(server_freep) struct server *server = NULL;
+	sigset_t endings;
+	int received = 0;
+
+	/* Blocked before the server's threads start, so that only sigwait sees them. */
+	sigemptyset(&endings);
+	sigaddset(&endings, SIGINT);
+	sigaddset(&endings, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	signal(SIGPIPE, SIG_IGN);
+
+	int r = server_start(access, files->items, files->count, &server);
+	if (r < 0)
+		return log_failure(r, "Cannot start the server: %s.", strerror(-r));
+	if (!access->listener->is_loopback)
+		log_warning(
+			"This is plain HTTP: whoever can watch the network sees the token and the "
+			"profiles. Use a tunnel or a TLS proxy if that matters.");
+	log_info("Serving %s until Ctrl-C.", files->count ? "the recordings" : "the history");
+	print_url(access->listener, settings->token_path ? "" : access->token);
+
+	sigwait(&endings, &received);
+	/* A second Ctrl-C does not wait for a long query. */
+	pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
+	return 0;
+}
+
+int command_serve(int argc, char **argv)
+{
+	struct listener listener;
+	struct settings settings = { .listen = DEFAULT_LISTEN, .access.listener = &listener };
+	const struct option_group groups[] = { { "Options", specs, apply_option, &settings },
+		                               { 0 } };
+	struct operands files;
+
+	int status = options_parse(&usage, groups, argc, argv, &files);
+	if (status != OPTIONS_PROCEED)
+		return status;
+	if (check_files(&files) < 0)
+		return EXIT_FAILURE;
+	if (settings.token_path && access_read_token(&settings.access, settings.token_path) < 0)
+		return EXIT_FAILURE;
+
+	int r = listener_open(settings.listen, &listener);
+	if (r < 0)
+		return r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+	if (!listener.is_loopback && !settings.token_path &&
+	    access_invent_token(&settings.access) < 0)
+		return EXIT_FAILURE;
+	return serve(&settings, &files) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

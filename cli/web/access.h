@@ -1,0 +1,23 @@
+/* access.h - decides which requests `profctl serve` answers. */
+#pragma once
+
+#include "cli/web/exchange.h"
+#include "cli/web/listener.h"
+
+#define ACCESS_TOKEN_MIN 16
+#define ACCESS_TOKEN_MAX 256
+#define ACCESS_HOSTS_MAX 16
+
+struct access {
+	const struct listener *listener;
+	char token[ACCESS_TOKEN_MAX + 1];    /* Empty if none is needed. */
+	const char *hosts[ACCESS_HOSTS_MAX]; /* Further names for the Host header. */
+	size_t host_count;
+};
+
+/* Each sets the token, or logs why it cannot. */
+int access_read_token(struct access *access, const char *path);
+int access_invent_token(struct access *access);
+
+/* Returns 0 if the request may go on. Otherwise the exchange has its reply. */
+int access_check(const struct access *access, struct exchange *x, const char *path);

@@ -1,0 +1,49 @@
+// describe.js - puts a box's figures into words, for the tooltip and the status line.
+
+import { FRAME_KINDS } from "./colours.js";
+import { formatChange, formatCount, formatDuration, formatShare } from "./units.js";
+
+/** @import { Box } from "./calltree.js" */
+/** @import { Profile } from "./profile.js" */
+
+/**
+ * @param {Profile} profile
+ * @param {{ ns: number, baselineNs: number }} times
+ */
+function verdict(profile, { ns, baselineNs }) {
+  if (profile.isNoise(ns, baselineNs)) return "within noise";
+  if (baselineNs === 0) return "new";
+  if (ns === 0) return "gone";
+  return (ns > baselineNs ? "+" : "−") + formatShare(Math.abs(ns - baselineNs), baselineNs);
+}
+
+/**
+ * Rows of a label, a time and a remark.
+ * @param {Box} box
+ */
+export function boxFigures(box) {
+  const { profile, towards } = box.tree;
+  /** @type {(label: string, ns: number, whole?: number) => string[]} */
+  const row = (label, ns, whole = profile.total.ns[0]) => [
+    label,
+    formatDuration(ns),
+    formatShare(ns, whole),
+  ];
+
+  const rows = [row("Total", box.ns)];
+  if (profile.isComparison) {
+    rows.push(row("Baseline", box.baselineNs, profile.total.baselineNs[0]));
+    rows.push(["Change", formatChange(box.ns - box.baselineNs), verdict(profile, box)]);
+  } else if (towards === "callees") {
+    const selfNs = box.children.reduce((ns, child) => ns - child.ns, box.ns);
+    rows.push(row("Self", selfNs));
+  }
+  rows.push([FRAME_KINDS[box.kind]?.label ?? box.kind, "", formatCount(box.samples, "sample")]);
+  return rows;
+}
+
+/** @param {Box} box */
+export function boxSentence(box) {
+  const figures = boxFigures(box).map((cells) => cells.filter(Boolean).join(" "));
+  return [box.name, ...figures].join(" · ");
+}

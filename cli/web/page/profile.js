@@ -1,0 +1,147 @@
+// profile.js - a profile as a prefix tree of stacks, with the sums that every view needs.
+
+/**
+ * @typedef {object} Side One of the one or two selections that a page shows.
+ * @property {string} title
+ * @property {number} sinceMs
+ * @property {number} untilMs
+ * @property {number} samples
+ * @property {Record<string, number>} lost Counts by reason.
+ * @property {string[]} notes
+ */
+
+/**
+ * @typedef {object} ProfileData What cli/web/graph.c writes.
+ * @property {"cpu" | "wall"} event
+ * @property {Side} profile
+ * @property {Side} [baseline]
+ * @property {number} [baselineScale] Makes the baseline's times comparable.
+ * @property {number} noiseSigmas
+ * @property {number} utcOffsetMinutes
+ * @property {{ name: string[], kind: string[] }} functions
+ * @property {{ up: number[], fn: number[], ns: number[], samples: number[],
+ *   baselineNs?: number[] }} nodes Node 0 is the root, and node i's caller is node i - up[i].
+ */
+
+/** Time and samples, one entry for each node or for each function. */
+export class Weights {
+  /** @param {number} length */
+  constructor(length) {
+    this.ns = new Float64Array(length);
+    this.baselineNs = new Float64Array(length);
+    this.samples = new Float64Array(length);
+  }
+
+  /**
+   * @param {number} to
+   * @param {Weights} source
+   * @param {number} from
+   */
+  add(to, source, from) {
+    this.ns[to] += source.ns[from];
+    this.baselineNs[to] += source.baselineNs[from];
+    this.samples[to] += source.samples[from];
+  }
+
+  /**
+   * A comparison gives room to both sides, so that what has vanished can still be seen.
+   * @param {number} index
+   */
+  width(index) {
+    return this.ns[index] + this.baselineNs[index];
+  }
+}
+
+export class Profile {
+  /** @param {ProfileData} data */
+  constructor(data) {
+    const { up, fn, ns, samples, baselineNs = [] } = data.nodes;
+    this.data = data;
+    this.isComparison = data.baseline !== undefined;
+    this.names = data.functions.name;
+    this.kinds = data.functions.kind;
+    this.size = up.length;
+    this.fn = Int32Array.from(fn);
+    this.caller = new Int32Array(this.size);
+    /** Node 0 is nobody's callee, so 0 ends these lists. */
+    this.firstCallee = new Int32Array(this.size);
+    this.nextCallee = new Int32Array(this.size);
+
+    this.self = new Weights(this.size);
+    this.self.ns.set(ns);
+    this.self.samples.set(samples);
+    this.self.baselineNs.set(baselineNs.map((time) => time * (data.baselineScale ?? 1)));
+
+    this.total = new Weights(this.size);
+    for (let node = this.size - 1; node > 0; node--) {
+      const caller = node - up[node];
+      this.caller[node] = caller;
+      this.nextCallee[node] = this.firstCallee[caller];
+      this.firstCallee[caller] = node;
+      this.total.add(node, this.self, node);
+      this.total.add(caller, this.total, node);
+    }
+    this.total.add(0, this.self, 0);
+
+    /** Set where no caller is the same function: recursion must count once in a total. */
+    this.isOutermost = new Uint8Array(this.size);
+    this.functionSelf = new Weights(this.names.length);
+    this.functionTotal = new Weights(this.names.length);
+    this.#sumFunctions();
+  }
+
+  #sumFunctions() {
+    const open = new Int32Array(this.names.length);
+    let node = this.firstCallee[0];
+    while (node) {
+      const fn = this.fn[node];
+      this.functionSelf.add(fn, this.self, node);
+      if (open[fn]++ === 0) {
+        this.isOutermost[node] = 1;
+        this.functionTotal.add(fn, this.total, node);
+      }
+      let next = this.firstCallee[node];
+      for (; !next && node; node = this.caller[node]) {
+        open[this.fn[node]]--;
+        next = this.nextCallee[node];
+      }
+      node = next;
+    }
+  }
+
+  /** @param {(node: number) => boolean} wanted */
+  nodesWhere(wanted) {
+    const nodes = [];
+    for (let node = 1; node < this.size; node++) if (wanted(node)) nodes.push(node);
+    return nodes;
+  }
+
+  /**
+   * Processes and the frames that --by adds group stacks, but are not code.
+   * @param {number} fn
+   */
+  isCode(fn) {
+    return !["root", "process", "group", "truncated"].includes(this.kinds[fn]);
+  }
+
+  /**
+   * The function of that name. Code wins over a process that is called the same.
+   * @param {string} name
+   */
+  findFunction(name) {
+    const code = this.names.findIndex((other, fn) => other === name && this.isCode(fn));
+    return code >= 0 ? code : this.names.indexOf(name);
+  }
+
+  /**
+   * Whether chance alone could explain a difference. A count of samples varies by its root.
+   * @param {number} ns
+   * @param {number} baselineNs
+   */
+  isNoise(ns, baselineNs) {
+    const period = this.total.ns[0] / (this.data.profile.samples || 1);
+    const baselinePeriod = this.total.baselineNs[0] / (this.data.baseline?.samples || 1);
+    const deviation = Math.sqrt(ns * period + baselineNs * baselinePeriod);
+    return Math.abs(ns - baselineNs) <= this.data.noiseSigmas * deviation;
+  }
+}

@@ -1,0 +1,87 @@
+// summary.js - says what a profile covers, what it is missing and what its colours mean.
+
+import { changeColour, FRAME_KINDS, frameColour } from "./colours.js";
+import { byId, make, swatch } from "./dom.js";
+import { changeState } from "./state.js";
+import { formatCount, formatDuration, formatRange, formatShare } from "./units.js";
+
+/** @import { Profile, Side } from "./profile.js" */
+
+/**
+ * @param {Profile} profile
+ * @param {Side} side
+ * @param {number} ns
+ */
+function sideSentence(profile, side, ns) {
+  const time = `${formatDuration(ns)} ${profile.data.event === "cpu" ? "of CPU" : "of wall time"}`;
+  const range = side.untilMs ? formatRange(side.sinceMs, side.untilMs) : "";
+  return [side.title, time, formatCount(side.samples, "sample"), range].filter(Boolean).join(" · ");
+}
+
+/** @param {Profile} profile */
+function summaryLines(profile) {
+  const { baseline, baselineScale = 1 } = profile.data;
+  const lines = [sideSentence(profile, profile.data.profile, profile.total.ns[0])];
+  if (baseline) {
+    const sentence = sideSentence(profile, baseline, profile.total.baselineNs[0] / baselineScale);
+    const isScaled = Math.abs(baselineScale - 1) >= 0.005;
+    lines.push(`Baseline: ${sentence}${isScaled ? ` · scaled ×${baselineScale.toFixed(2)}` : ""}`);
+  }
+  return lines.map((line) => make("div", {}, line));
+}
+
+/** @param {Profile} profile */
+function truncationNotices(profile) {
+  const { samples } = profile.functionTotal;
+  const cuts = [...profile.kinds.keys()].filter((fn) => profile.kinds[fn] === "truncated");
+  const count = cuts.reduce((sum, fn) => sum + samples[fn], 0);
+  if (count === 0) return [];
+
+  const share = formatShare(count, profile.data.profile.samples);
+  const title = cuts.map((fn) => `${profile.names[fn]} ${samples[fn]}`).join("\n");
+  const onclick = () => changeState({ search: "[truncated" });
+  const text = `Truncated stacks: ${formatCount(count, "sample")} (${share})`;
+  return [make("button", { className: "notice", title, onclick }, text)];
+}
+
+/**
+ * @param {Side | undefined} side
+ * @param {string} prefix
+ */
+function sideNotices(side, prefix) {
+  if (!side) return [];
+  const losses = Object.entries(side.lost).map(
+    ([reason, count]) => `${count.toLocaleString("en-US")} ${reason.replaceAll("_", " ")}`,
+  );
+  const texts = losses.length ? [`Lost: ${losses.join(", ")}`, ...side.notes] : side.notes;
+  return texts.map((text) => make("span", { className: "notice" }, prefix + text));
+}
+
+/** @param {Profile} profile */
+function legendEntries(profile) {
+  if (profile.isComparison) {
+    return [
+      [changeColour(0.8), "more"],
+      [changeColour(-0.8), "less"],
+      [changeColour(0), "within noise"],
+    ];
+  }
+  const present = new Set(profile.kinds);
+  return Object.entries(FRAME_KINDS)
+    .filter(([kind]) => kind !== "root" && present.has(kind))
+    .map(([kind, { label }]) => [frameColour(kind), label]);
+}
+
+/** @param {Profile} profile */
+export function showSummary(profile) {
+  document.title = [profile.data.profile.title, "profd"].filter(Boolean).join(" – ");
+  byId("summary").replaceChildren(...summaryLines(profile));
+  byId("notices").replaceChildren(
+    ...truncationNotices(profile),
+    ...sideNotices(profile.data.profile, ""),
+    ...sideNotices(profile.data.baseline, "Baseline: "),
+  );
+  byId("legend").replaceChildren(
+    ...legendEntries(profile).map(([colour, label]) => make("span", {}, swatch(colour), label)),
+  );
+}

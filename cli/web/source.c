@@ -1,0 +1,109 @@
+/* source.c - turns a request into a query, and runs it on what `profctl serve` shows. */
+#include "cli/web/source.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define ARGUMENTS_MAX 128
+
+struct query_reader {
+	struct exchange *exchange;
+	struct query *query;
+	bool baseline;
+	int result;
+};
+
+static bool is_for_server(const char *name)
+{
+	static const char *const names[] = { "format", "seconds", "split", "token" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	return false;
+}
+
+/* These make profctl open files, which is for whoever runs it to decide, not for a client. */
+static bool opens_files(const char *name)
+{
+	return strcmp(name, "lines") == 0 || strcmp(name, "debug-dir") == 0;
+}
+
+static enum MHD_Result read_argument(void *userdata, enum MHD_ValueKind kind, const char *name,
+                                     const char *value)
+{
+	struct query_reader *reader = userdata;
+	bool baseline = strncmp(name, BASELINE_PREFIX, strlen(BASELINE_PREFIX)) == 0;
+	(void)kind;
+
+	if (baseline != reader->baseline || is_for_server(name) || !*name)
+		return MHD_YES;
+	if (baseline)
+		name += strlen(BASELINE_PREFIX);
+
+	if (opens_files(name))
+		reader->result =
+			exchange_refuse(reader->exchange, MHD_HTTP_BAD_REQUEST,
+		                        "'%s' is not served. Download the recording and use "
+		                        "`profctl report --lines` on it.",
+		                        name);
+	else if (query_set(reader->query, name, value) < 0)
+		reader->result = exchange_refuse(reader->exchange, MHD_HTTP_BAD_REQUEST, "%s",
+		                                 reader->query->error);
+	return reader->result < 0 ? MHD_NO : MHD_YES;
+}
+
+int source_read_query(const struct source *source, struct exchange *x, bool baseline,
+                      struct query *q)
+{
+	struct query_reader reader = { .exchange = x, .query = q, .baseline = baseline };
+
+	if (MHD_get_connection_values(x->connection, MHD_GET_ARGUMENT_KIND, NULL, NULL) >
+	    ARGUMENTS_MAX)
+		return exchange_refuse(x, MHD_HTTP_BAD_REQUEST,
+		                       "A request takes at most %d arguments.", ARGUMENTS_MAX);
+	MHD_get_connection_values(x->connection, MHD_GET_ARGUMENT_KIND, read_argument, &reader);
+	if (reader.result < 0)
+		return reader.result;
+
+	if (source->path_count == 0)
+		query_default_range(q);
+	if (query_check(q) < 0)
+		return exchange_refuse(x, MHD_HTTP_BAD_REQUEST, "%s", q->error);
+	return 0;
+}
+
+int source_refuse(struct exchange *x, const struct scan *scan, int r)
+{
+	unsigned status =
+		r == -ENOENT ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_INTERNAL_SERVER_ERROR;
+
+	return exchange_refuse(x, status, "%s", scan_error(scan));
+}
+
+int source_feed(struct source *source, struct exchange *x, struct scan *scan)
+{
+	if (TEMP_FAILURE_RETRY(sem_wait(&source->scan_slots)) < 0)
+		return -errno;
+	int r = scan_sources(scan, source->paths, source->path_count);
+	sem_post(&source->scan_slots);
+	return r < 0 ? source_refuse(x, scan, r) : 0;
+}
+
+int source_scan(struct source *source, struct exchange *x, const struct query *q,
+                const struct scan_sink *sink, struct scan **ret)
+{
+	CLEANUP(scan_freep) struct scan *scan = NULL;
+
+	int r = scan_new(q, sink, &scan);
+	if (r < 0)
+		return r;
+	r = source_feed(source, x, scan);
+	if (r < 0)
+		return r;
+	r = scan_finish(scan);
+	if (r < 0)
+		return source_refuse(x, scan, r);
+	*ret = MOVE_PTR(scan);
+	return 0;
+}
