@@ -17,8 +17,11 @@
  * zeroed remainder, with zero meaning the earlier behaviour. */
 #define AGENT_VERSION 1
 
-#define AGENT_HEADER_BYTES 4096
+#define AGENT_HEADER_BYTES 8192
 #define AGENT_MAX_BLOCK_BYTES (64 << 20)
+#define AGENT_MAX_RING_BYTES (4 << 20)
+#define AGENT_MAX_RUNTIMES 4
+#define AGENT_MAX_REASONS 16
 #define AGENT_MAX_FRAMES 1024
 #define AGENT_MAX_NAME_BYTES 1024 /* A whole entry of the name table. */
 #define AGENT_ANSWER_ALIGN 32
@@ -41,9 +44,18 @@ struct agent_settings {
 	uint64_t interval_ns; /* 0 selects the host's rate. */
 	uint32_t event;       /* enum agent_event */
 	uint32_t cstack;      /* enum agent_cstack */
-	char runtime[64];     /* What supplies frames, or why nothing does. */
-	char conflict[128];   /* Why the agent moved to another signal or stepped back. */
-	char labels[1024];    /* For all its samples, in the form of agent_context.labels. */
+	uint32_t runtime_count;
+	uint32_t padding;
+	char conflict[128]; /* Why the agent moved to another signal or stepped back. */
+	char labels[1024];  /* For all its samples, in the form of agent_context.labels. */
+};
+
+/* A source of frames. Texts end in NUL, and unused reasons are empty. */
+struct agent_runtime {
+	char name[32];
+	char status[128];
+	char dispatch[512]; /* The interpreter's own native functions, separated by spaces. */
+	char reasons[AGENT_MAX_REASONS][32];
 };
 
 struct agent_header {
@@ -58,8 +70,9 @@ struct agent_header {
 	uint64_t settings_checksum; /* Tells a reader that it caught an update half way. */
 	uint64_t reserved[2];
 	struct agent_settings settings;
+	struct agent_runtime runtimes[AGENT_MAX_RUNTIMES];
 };
-_Static_assert(sizeof(struct agent_header) == 1336, "released agents have this layout");
+_Static_assert(sizeof(struct agent_header) == 6016, "released agents have this layout");
 
 /* An entry of the name table, which only grows. A name's id is its offset in the table, a
  * multiple of 4 and never 0. The function's name and its source follow, each ending in NUL. */
@@ -70,9 +83,13 @@ struct agent_name {
 
 struct agent_answer_frame {
 	uint64_t anchor; /* Where it belongs in the native stack; for a native frame, its pc. */
-	uint32_t name;
-	uint32_t line;
+	uint32_t name;   /* 0 if the name table is full. */
+	uint32_t line : 24;
+	uint32_t anchor_kind : 3; /* enum profd_anchor */
+	uint32_t flags : 3;       /* enum profd_frame_flag */
+	uint32_t runtime : 2;     /* An index of agent_header.runtimes. */
 };
+_Static_assert(sizeof(struct agent_answer_frame) == 16, "released agents have this layout");
 
 /* One run of the handler. Its frames follow, innermost first: the runtime's, then the
  * backtracer's. A record may wrap around the ring's end. One with no thread_pointer is filler,
@@ -87,8 +104,8 @@ struct agent_answer_record {
 	uint64_t thread_pointer;
 	uint64_t ip;
 	uint64_t sp;
-	uint32_t state; /* A name that says what the runtime was doing, or 0. It is counted. */
-	uint32_t flags; /* enum agent_answer_flag */
+	uint8_t reasons[AGENT_MAX_RUNTIMES]; /* For each runtime, 0 or 1 + why it gave no frames. */
+	uint32_t flags;                      /* enum agent_answer_flag */
 };
 _Static_assert(sizeof(struct agent_answer_record) == 64, "released agents have this layout");
 
@@ -110,9 +127,13 @@ static inline uint64_t agent_checksum(uint64_t sum, const void *data, size_t len
 	return sum;
 }
 
-static inline uint64_t agent_settings_checksum(const struct agent_settings *settings)
+static inline uint64_t agent_settings_checksum(const struct agent_header *header)
 {
-	return agent_checksum(AGENT_MAGIC, settings, sizeof(*settings));
+	uint64_t sum = agent_checksum(AGENT_MAGIC, &header->settings, sizeof(header->settings));
+
+	for (size_t i = 0; i < header->settings.runtime_count && i < AGENT_MAX_RUNTIMES; i++)
+		sum = agent_checksum(sum, &header->runtimes[i], sizeof(header->runtimes[i]));
+	return sum;
 }
 
 static inline size_t agent_answer_frame_bytes(const struct agent_answer_record *record)

@@ -10,6 +10,8 @@
 #include <sys/types.h>
 
 #include "base/cursor.h"
+#include "base/macros.h"
+#include "daemon/agents/splice.h"
 #include "proto/agent_block.h"
 
 struct config;
@@ -45,8 +47,9 @@ DEFINE_CLEANUP(struct agent *, agent_free)
 /* Whether fd is this agent's block, so that agent_refresh will do instead of agent_new. */
 bool agent_has_block(const struct agent *agent, int fd);
 
-/* Reads the settings again. Returns 1 if they changed, so that the BPF mirror and the process's
- * clock need updating, and 0 if not or if they cannot be read. */
+/* Reads the settings again. Call it every few seconds too: not every process can announce a
+ * change, and it frees the answers that nobody asked for. Returns 1 if they changed, so that the
+ * BPF mirror and the process's clock need updating, and 0 if not or if they cannot be read. */
 int agent_refresh(struct agent *agent);
 
 /* The settings as checked: .registration is the BPF mirror, .interval_ns is within the
@@ -63,16 +66,16 @@ void agent_count_verdict(struct agent *agent, enum agent_verdict verdict);
 struct agent_frame {
 	const char *name;   /* Printable, like source; both live as long as the answer. */
 	const char *source; /* "" if there is none. */
-	uint64_t anchor;
-	uint32_t name_id; /* Within one agent, equal ids mean equal kind, name and source. */
+	uint32_t name_id;   /* Within one agent, equal ids mean equal kind, name and source. */
 	uint32_t line;
 	uint32_t kind; /* enum frame_kind: FRAME_RUNTIME or a later one. */
 };
 
-/* Both arrays go from the innermost frame outwards, and last until the next agent_find_answer
+/* The arrays go from the innermost frame outwards, and last until the next agent_find_answer
  * on any agent of the same host. */
 struct agent_answer {
 	const struct agent_frame *frames;
+	const struct splice_runtime *places; /* One for each frame, as splice_stacks takes them. */
 	size_t frame_count;
 	const uint64_t *native_pcs; /* With AGENT_CSTACK_AGENT; all but the first are returns. */
 	size_t native_count;
@@ -90,12 +93,14 @@ enum agent_search {
 /* Finds the answer to a sample taken at time_ns with AGENT_VERDICT_SENT, and counts the outcome
  * unless it is AGENT_NOT_YET. Give the same now_ns for a whole round of samples: the block is
  * read once for each value. UINT64_MAX means that the caller cannot wait (the process has
- * exited, a capture ends, the queue is full). Answers are kept for a few seconds, so ask before
- * a sample waits for anything else. */
+ * exited, a capture ends, the queue is full). A sample whose signal was pending or failed may share
+ * another's answer, and is not counted. Answers are kept for a few seconds, so ask before a sample
+ * waits for anything else. */
 enum agent_search agent_find_answer(struct agent *agent, const struct agent_tick *tick,
                                     uint64_t time_ns, uint64_t now_ns, struct agent_answer *ret);
 
 /* One element of `profctl agents --json`: pid, comm, signal, wall_signal, sent, answered,
- * unanswered, withheld {}, states {}, event, interval_ns, cstack, runtime, conflict, labels {}.
+ * unanswered, withheld {}, event, interval_ns, cstack, conflict, labels {}, and
+ * runtimes [{name, status, samples, reasons {}}].
  * NULL when out of memory. */
 json_t *agent_to_json(const struct agent *agent, uint32_t pid, const char *comm);
