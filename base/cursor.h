@@ -36,6 +36,23 @@ static inline const uint8_t *cursor_take(struct cursor *c, size_t n)
 	return c->data + (c->pos - n);
 }
 
+/* Whether these n bytes come next. Consumes nothing. */
+static inline bool cursor_starts_with(const struct cursor *c, const void *bytes, size_t n)
+{
+	return cursor_left(c) >= n && memcmp(c->data + c->pos, bytes, n) == 0;
+}
+
+/* Moves to where these n bytes next occur. False, and no move, if they do not. */
+static inline bool cursor_skip_to(struct cursor *c, const void *bytes, size_t n)
+{
+	const uint8_t *found =
+		cursor_left(c) ? memmem(c->data + c->pos, cursor_left(c), bytes, n) : NULL;
+
+	if (found)
+		c->pos = (size_t)(found - c->data);
+	return found;
+}
+
 /* Copies n bytes to out, or zeroes it on failure. */
 static inline void cursor_read(struct cursor *c, void *out, size_t n)
 {

@@ -147,7 +147,6 @@ static bool describe_function(Elf *elf, const GElf_Sym *symbol, size_t names,
 		.section_end = section.sh_addr + section.sh_size,
 		.local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL,
 		.superseded = version && version[1] != '@',
-		.label = type == STT_NOTYPE,
 	};
 	return true;
 }

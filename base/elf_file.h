@@ -37,7 +37,6 @@ struct elf_function {
 	uint64_t section_end;
 	bool local;
 	bool superseded; /* An old version, kept for programs that were linked against it. */
-	bool label;      /* In code, but not declared to be a function. */
 };
 
 typedef int elf_function_visitor(const struct elf_function *function, void *userdata);

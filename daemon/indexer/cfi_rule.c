@@ -4,7 +4,7 @@
 #include <dwarf.h>
 #include <stdbool.h>
 
-#include "base/macros.h"
+#include "daemon/indexer/rule_table.h"
 
 #define DWARF_RIP 16
 
@@ -26,10 +26,6 @@ struct location {
 		LOCATION_OTHER,
 	} kind;
 	int64_t value;
-};
-
-static const uint8_t saved_registers[UNWIND_SAVED_REGISTERS] = {
-	UNWIND_RBX, UNWIND_RBP, UNWIND_R12, UNWIND_R13, UNWIND_R14, UNWIND_R15,
 };
 
 static const Dwarf_Op *take_between(struct expression *e, unsigned first, unsigned last)

@@ -8,8 +8,7 @@
 
 /* In the order of trust. */
 static int (*const sources[])(struct indexing *job) = {
-	read_symbols,
-	read_call_frames,
+	read_symbols, read_go_table, read_call_frames, read_plt, read_code,
 };
 
 static void read_debug_reference(Elf *elf, struct debug_reference *ret)

@@ -12,7 +12,7 @@
 #include "base/macros.h"
 
 /* Changes whenever the same input would give another index: make it part of a cache's keys. */
-#define INDEXER_VERSION 1
+#define INDEXER_VERSION 2
 
 /* How a file names its separate debug file. */
 struct debug_reference {

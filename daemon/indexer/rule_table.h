@@ -36,6 +36,11 @@ bool rule_table_is_gap(const struct rule_table *table, uint64_t start, uint64_t 
 
 int rule_table_write(struct rule_table *table, struct index_writer *w);
 
+/* The register that each slot of unwind_rule.saved is about. */
+static const uint8_t saved_registers[UNWIND_SAVED_REGISTERS] = {
+	UNWIND_RBX, UNWIND_RBP, UNWIND_R12, UNWIND_R13, UNWIND_R14, UNWIND_R15,
+};
+
 /* The rule for a frame that has pushed this many bytes since it was called. */
 static inline struct unwind_rule rule_at_depth(int32_t bytes)
 {

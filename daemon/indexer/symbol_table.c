@@ -110,6 +110,14 @@ int symbol_table_add_entry(struct symbol_table *table, uint64_t start, const cha
 	return add(table, symbol, name);
 }
 
+void symbol_table_visit_named(const struct symbol_table *table,
+                              void (*visit)(uint64_t address, void *userdata), void *userdata)
+{
+	for (size_t i = 0; i < table->count; i++)
+		if (table->symbols[i].extent < EXTENT_UNNAMED)
+			visit(table->symbols[i].start, userdata);
+}
+
 static const char *name_of(const struct symbol_table *table, const struct symbol *symbol)
 {
 	return (const char *)table->names.data + symbol->name;

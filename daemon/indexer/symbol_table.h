@@ -16,4 +16,8 @@ int symbol_table_add_unnamed(struct symbol_table *table, uint64_t start, uint64_
 int symbol_table_add_entry(struct symbol_table *table, uint64_t start, const char *name,
                            enum symbol_rank rank);
 
+/* Calls visit with the address of each symbol so far that has a name. */
+void symbol_table_visit_named(const struct symbol_table *table,
+                              void (*visit)(uint64_t address, void *userdata), void *userdata);
+
 void symbol_table_write(struct symbol_table *table, struct index_writer *w);

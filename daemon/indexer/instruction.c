@@ -1,0 +1,168 @@
+/* instruction.c - what one x86-64 instruction does to the flow of control and to the stack. */
+#include "daemon/indexer/instruction.h"
+
+#include <Zydis/Zydis.h>
+
+#include "base/macros.h"
+#include "proto/unwind_rule.h"
+
+struct decoded {
+	ZydisDecodedInstruction instruction;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+};
+
+/* The general register of which this is all or a part, or NO_REGISTER. */
+static uint8_t dwarf_register(ZydisRegister part)
+{
+	static const uint8_t low[] = {
+		UNWIND_RAX, UNWIND_RCX, UNWIND_RDX, UNWIND_RBX,
+		UNWIND_RSP, UNWIND_RBP, UNWIND_RSI, UNWIND_RDI,
+	};
+	ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
+
+	if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15)
+		return NO_REGISTER;
+
+	uint8_t number = (uint8_t)(whole - ZYDIS_REGISTER_RAX);
+	return number < ARRAY_SIZE(low) ? low[number] : number;
+}
+
+static ZydisRegister register_in(const ZydisDecodedOperand *operand)
+{
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? operand->reg.value
+	                                                    : ZYDIS_REGISTER_NONE;
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *in)
+{
+	switch (in->mnemonic) {
+	case ZYDIS_MNEMONIC_NOP:
+		return FLOW_PADDING;
+	case ZYDIS_MNEMONIC_CALL:
+		return FLOW_CALL;
+	case ZYDIS_MNEMONIC_JMP:
+		return FLOW_JUMP;
+	case ZYDIS_MNEMONIC_RET:
+		return FLOW_RETURN;
+	case ZYDIS_MNEMONIC_HLT:
+	case ZYDIS_MNEMONIC_INT3:
+	case ZYDIS_MNEMONIC_UD0:
+	case ZYDIS_MNEMONIC_UD1:
+	case ZYDIS_MNEMONIC_UD2:
+		return FLOW_STOP;
+	default:
+		return in->meta.category == ZYDIS_CATEGORY_COND_BR ? FLOW_BRANCH : FLOW_NEXT;
+	}
+}
+
+static void read_operands(const struct decoded *d, struct instruction *in)
+{
+	uint64_t next = in->address + in->length;
+
+	for (size_t i = 0; i < d->instruction.operand_count; i++) {
+		const ZydisDecodedOperand *operand = &d->operands[i];
+		uint8_t reg = dwarf_register(register_in(operand));
+
+		if (reg != NO_REGISTER && (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			in->written |= (uint16_t)(1U << reg);
+		if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operand->imm.is_relative)
+			in->target = next + operand->imm.value.u;
+		if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
+		    operand->mem.base != ZYDIS_REGISTER_RIP)
+			continue;
+		if (d->instruction.mnemonic == ZYDIS_MNEMONIC_LEA)
+			in->target = next + (uint64_t)operand->mem.disp.value;
+		else
+			in->memory = next + (uint64_t)operand->mem.disp.value;
+	}
+}
+
+/* For an instruction whose first operand is rsp. */
+static enum stack_effect assignment_effect(const struct decoded *d, int32_t *ret_amount)
+{
+	const ZydisDecodedOperand *source = &d->operands[1];
+	ZydisMnemonic mnemonic = d->instruction.mnemonic;
+
+	if (mnemonic == ZYDIS_MNEMONIC_MOV && register_in(source) == ZYDIS_REGISTER_RBP)
+		return STACK_FROM_FRAME;
+	if ((mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB) &&
+	    source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+		int64_t value = source->imm.value.s;
+
+		*ret_amount = (int32_t)(mnemonic == ZYDIS_MNEMONIC_ADD ? value : -value);
+		return STACK_ADD;
+	}
+	if (mnemonic != ZYDIS_MNEMONIC_LEA || source->mem.index != ZYDIS_REGISTER_NONE)
+		return STACK_LOSE;
+
+	*ret_amount = (int32_t)source->mem.disp.value;
+	if (source->mem.base == ZYDIS_REGISTER_RSP)
+		return STACK_ADD;
+	return source->mem.base == ZYDIS_REGISTER_RBP ? STACK_FROM_FRAME : STACK_LOSE;
+}
+
+static enum stack_effect effect_of(const struct decoded *d, struct instruction *in)
+{
+	ZydisMnemonic mnemonic = d->instruction.mnemonic;
+	ZydisRegister first = register_in(&d->operands[0]);
+	ZydisRegister second = register_in(&d->operands[1]);
+	bool is_64_bit = d->instruction.operand_width == 64;
+
+	if (in->flow == FLOW_CALL || in->flow == FLOW_RETURN)
+		return STACK_KEEP;
+	if (mnemonic == ZYDIS_MNEMONIC_PUSHFQ || mnemonic == ZYDIS_MNEMONIC_POPFQ)
+		return mnemonic == ZYDIS_MNEMONIC_PUSHFQ ? STACK_PUSH : STACK_POP;
+	if (is_64_bit && mnemonic == ZYDIS_MNEMONIC_PUSH) {
+		in->reg = dwarf_register(first);
+		return STACK_PUSH;
+	}
+	if (is_64_bit && mnemonic == ZYDIS_MNEMONIC_POP && first != ZYDIS_REGISTER_RSP) {
+		in->reg = dwarf_register(first);
+		return STACK_POP;
+	}
+	if (is_64_bit && mnemonic == ZYDIS_MNEMONIC_LEAVE)
+		return STACK_LEAVE;
+	if (in->written & 1U << UNWIND_RSP)
+		return first == ZYDIS_REGISTER_RSP ? assignment_effect(d, &in->amount) : STACK_LOSE;
+	if (mnemonic == ZYDIS_MNEMONIC_MOV && first == ZYDIS_REGISTER_RBP &&
+	    second == ZYDIS_REGISTER_RSP)
+		return STACK_SET_FRAME;
+	if (mnemonic == ZYDIS_MNEMONIC_XOR && first == second &&
+	    (first == ZYDIS_REGISTER_RBP || first == ZYDIS_REGISTER_EBP))
+		return STACK_CLEAR_FRAME;
+	return STACK_KEEP;
+}
+
+struct instruction instruction_decode(struct cursor *code, uint64_t address)
+{
+	struct instruction in = {
+		.address = address,
+		.length = 1,
+		.flow = FLOW_STOP,
+		.reg = NO_REGISTER,
+	};
+	ZydisDecoder decoder;
+	struct decoded d;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	if (ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code->data + code->pos, cursor_left(code),
+	                                        &d.instruction, d.operands))) {
+		in.length = d.instruction.length;
+		in.flow = (uint8_t)flow_of(&d.instruction);
+		read_operands(&d, &in);
+		in.effect = (uint8_t)effect_of(&d, &in);
+	}
+	cursor_take(code, in.length);
+	return in;
+}
+
+size_t sigreturn_length(struct cursor code)
+{
+	/* mov $15, %rax or %eax; syscall */
+	static const uint8_t wide[] = { 0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05 };
+	static const uint8_t narrow[] = { 0xb8, 15, 0, 0, 0, 0x0f, 0x05 };
+
+	if (cursor_starts_with(&code, wide, sizeof(wide)))
+		return sizeof(wide);
+	return cursor_starts_with(&code, narrow, sizeof(narrow)) ? sizeof(narrow) : 0;
+}
