@@ -22,6 +22,22 @@ bool array_reserve(void *array_pointer, size_t *capacity, size_t needed, size_t 
 	return true;
 }
 
+bool array_extend(void *array_pointer, size_t *count, size_t *capacity, size_t needed,
+                  size_t item_size)
+{
+	char *array;
+
+	if (needed <= *count)
+		return true;
+	if (!array_reserve(array_pointer, capacity, needed, item_size))
+		return false;
+
+	memcpy(&array, array_pointer, sizeof(array));
+	memset(array + *count * item_size, 0, (needed - *count) * item_size);
+	*count = needed;
+	return true;
+}
+
 void buffer_release(struct buffer *b)
 {
 	free(b->data);

@@ -34,3 +34,10 @@ void buffer_consume(struct buffer *b, size_t n);
 #define ARRAY_RESERVE(array, capacity, needed)                                                     \
 	array_reserve(&(array), &(capacity), (needed), sizeof(__typeof__(*(array))))
 bool array_reserve(void *array_pointer, size_t *capacity, size_t needed, size_t item_size);
+
+/* The same, and adds zeroed items until count is at least needed. */
+#define ARRAY_EXTEND(array, count, capacity, needed)                                               \
+	((needed) <= (count) ||                                                                    \
+	 array_extend(&(array), &(count), &(capacity), (needed), sizeof(__typeof__(*(array)))))
+bool array_extend(void *array_pointer, size_t *count, size_t *capacity, size_t needed,
+                  size_t item_size);

@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 
-#define HISTORY_DIRECTORY "history" /* Under the state directory. */
 #define HISTORY_SEGMENT_MAX_NS (15 * 60 * NS_PER_S)
 
 /* All but the last two fields are spelled in the name, which never changes. */

@@ -41,13 +41,8 @@ static size_t row_size(enum record_type type)
 /* Adds zeroed rows until there are count. */
 static bool extend(struct recording_decoder *d, enum record_type type, size_t count)
 {
-	size_t size = row_size(type);
-
-	if (!array_reserve(&d->rows[type], &d->capacities[type], MAX(count, 1), size))
-		return false;
-	memset((char *)d->rows[type] + d->counts[type] * size, 0, (count - d->counts[type]) * size);
-	d->counts[type] = count;
-	return true;
+	return array_extend(&d->rows[type], &d->counts[type], &d->capacities[type], count,
+	                    row_size(type));
 }
 
 int recording_decoder_new(uint64_t segment_id, struct recording_decoder **ret)
@@ -199,7 +194,7 @@ static int decode_rows(struct recording_decoder *d, enum record_type type, struc
 	size_t first = d->counts[type];
 	uint64_t count = cursor_uleb128(&c);
 
-	if (c.failed || count > RECORDING_ROWS_MAX - first)
+	if (count == 0 || count > RECORDING_ROWS_MAX - first)
 		return -EBADMSG;
 	if (!extend(d, type, first + count))
 		return -ENOMEM;

@@ -22,6 +22,7 @@ struct format {
 	bool streaming; /* Written in place, and flushed after each block. */
 	bool addresses; /* As in struct scan_sink. */
 	bool all_kinds;
+	bool needs_events; /* It cannot be written from a call tree alone. */
 	size_t state_size;
 	int (*event)(struct rendering *r, const struct profile_event *event);
 	int (*block)(struct rendering *r, const struct recording_block *block);
@@ -29,9 +30,17 @@ struct format {
 	void (*release)(void *state); /* Frees what the state points to. */
 };
 
+/* The event's time on the clock that the query asks for. */
+static inline uint64_t format_event_time(const struct rendering *r,
+                                         const struct profile_event *event)
+{
+	return r->query->monotonic ? event->monotonic_ns : event->wall_ns;
+}
+
 extern const struct format format_profd;
 extern const struct format format_text;
 extern const struct format format_collapsed;
+extern const struct format format_trace;
 extern const struct format format_flamegraph;
 
 /* Every format, then NULL. */

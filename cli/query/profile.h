@@ -40,6 +40,7 @@ struct profile_value {
 struct profile_node {
 	uint32_t parent;
 	uint32_t frame;
+	uint32_t depth; /* How many frames lead here. */
 	struct profile_value self;
 	/* Set by profile_finish. Children are in order of name. */
 	struct profile_value total;
@@ -129,6 +130,18 @@ const struct profile_summary *profile_summary(const struct profile *p);
 /* Puts the frame ids from the process down to node in frames, and returns how many. */
 size_t profile_path(const struct profile *p, uint32_t node, uint32_t frames[PROFILE_DEPTH_MAX]);
 
+/* After profile_finish: the node after this one, depth first and by name; 0 after the last. */
+uint32_t profile_next_node(const struct profile *p, uint32_t node);
+
+/* "running", "runnable" or "blocked", for an enum sample_kind. */
+const char *profile_state_name(uint32_t kind);
+
+static inline void profile_value_add(struct profile_value *sum, struct profile_value value)
+{
+	sum->count += value.count;
+	sum->ns += value.ns;
+}
+
 /* Each frame's own and inclusive value, with recursion counted once. */
 struct profile_function {
 	struct profile_value self;
@@ -141,7 +154,9 @@ int profile_functions(const struct profile *p, struct profile_function **ret);
 /* For sources of samples. Equal entries get the same id; strings are copied and may be NULL.
  * Failure sticks: after it ids are 0 and profile_finish returns the error. */
 const char *profile_add_string(struct profile *p, const char *s);
-/* A NULL name is made from function, source, line and kind. */
+/* The name that outputs show for a frame's function, source, kind, flags and, if asked, line. */
+const char *profile_add_frame_name(struct profile *p, const struct profile_frame *frame, bool line);
+/* A NULL name is made as above, with the line. */
 uint32_t profile_add_frame(struct profile *p, const struct profile_frame *frame);
 uint32_t profile_add_node(struct profile *p, uint32_t parent, uint32_t frame);
 uint32_t profile_add_thread(struct profile *p, const struct profile_thread *thread);

@@ -43,8 +43,9 @@ struct query {
 	bool hide_idle; /* Leave out threads that never ran. */
 	bool monotonic; /* Outputs give CLOCK_MONOTONIC instead of wall times. */
 
-	uint64_t now_ns; /* What relative times count from; 0 is set to now at first use. */
-	char error[320]; /* After a failure: a whole sentence for the person who typed it. */
+	uint64_t until_next_ns; /* If --until had no date: the same time a day later. */
+	uint64_t now_ns;        /* What relative times count from; 0 is set to now at first use. */
+	char error[320];        /* After a failure: a whole sentence for the person who typed it. */
 };
 
 /* Frees what the query holds and leaves it empty. Suits CLEANUP. */

@@ -56,3 +56,6 @@ struct profile *scan_profile(const struct scan *s);
 const char *scan_error(const struct scan *s);
 /* Why nothing was selected, and what there is instead. */
 const char *scan_explain_empty(struct scan *s);
+
+/* For a scan's owner: sets scan_error for a negative errno from writing, and passes it on. */
+int scan_fail_output(struct scan *s, int error);

@@ -9,9 +9,11 @@
 #include <systemd/sd-id128.h>
 
 #include "base/buffer.h"
+#include "base/io.h"
 #include "base/log.h"
 #include "daemon/store/retention.h"
 #include "daemon/store/syncer.h"
+#include "proto/paths.h"
 
 #define READERS_GROUP "profd"
 #define SEGMENT_MAX_BYTES (UINT64_C(16) << 20)
@@ -165,7 +167,7 @@ int store_new(const char *state_dir, const struct store_limits *limits, struct s
 	};
 
 	char *path;
-	if (syncer_new(&s->syncer) < 0 || asprintf(&path, "%s/" HISTORY_DIRECTORY, state_dir) < 0)
+	if (syncer_new(&s->syncer) < 0 || asprintf(&path, "%s/" PATHS_HISTORY, state_dir) < 0)
 		return log_failure(-ENOMEM, "Out of memory.");
 	s->path = path;
 
@@ -244,21 +246,6 @@ void store_end_segment(struct store *s)
 {
 	closep(&s->fd);
 	s->fd = -1;
-}
-
-static int write_all(int fd, const uint8_t *data, size_t len)
-{
-	while (len > 0) {
-		ssize_t n = write(fd, data, len);
-
-		if (n < 0 && errno != EINTR)
-			return -errno;
-		if (n > 0) {
-			data += n;
-			len -= (size_t)n;
-		}
-	}
-	return 0;
 }
 
 /* Takes back a partial write, and the file with it if that was its first. */

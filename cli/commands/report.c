@@ -1,0 +1,114 @@
+/* report.c - `profctl report`: shows recordings or the history in any format. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/human.h"
+#include "base/log.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/query_options.h"
+#include "cli/formats/output.h"
+#include "cli/formats/render.h"
+
+static const struct usage usage = {
+	.command = "profctl report",
+	.synopsis = "[FILE.profd...] [OPTIONS]",
+	.summary = "Shows the given recordings, or else the history up to this second:\n"
+		   "its last 15 minutes, unless --since says otherwise.",
+	.examples = "profctl report\n"
+		    "profctl report --since 03:10 --until 03:15 --unit nginx -o nginx.html\n"
+		    "profctl report --since 1h --comm postgres --by pid --format collapsed\n"
+		    "profctl report profile.profd --lines -o profile.pb.gz\n",
+};
+
+/* Whatever was asked for, a report must not take the place of the recording that it came from. */
+static bool overwrites_input(const char *path, const struct operands *files)
+{
+	struct stat output;
+	struct stat input;
+
+	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
+		return false;
+	for (size_t i = 0; i < files->count; i++)
+		if (stat(files->items[i], &input) == 0 && input.st_dev == output.st_dev &&
+		    input.st_ino == output.st_ino)
+			return true;
+	return false;
+}
+
+/* The text format shows these itself. Most others have no place for them. */
+static void warn_of_missing_data(const struct profile_summary *s)
+{
+	for (size_t i = 0; i < s->loss_count; i++)
+		log_warning("Lost while recording: %s %s.", human_count(s->losses[i].count).text,
+		            s->losses[i].name);
+	if (s->covered_count > 1)
+		log_warning(
+			"The range has %zu gap%s, %s in all, during which nothing was recorded.",
+			s->covered_count - 1, s->covered_count > 2 ? "s" : "",
+			human_duration(s->range.end_ns - s->range.begin_ns - s->covered_ns).text);
+}
+
+static int report(const struct query *q, const struct format *format, const char *path,
+                  const struct operands *files)
+{
+	CLEANUP(output_freep) struct output *output = NULL;
+	CLEANUP(render_freep) struct render *render = NULL;
+
+	/* Only a stream is worth following as it is written. */
+	bool live = files->count == 1 && strcmp(files->items[0], "-") == 0;
+	int r = output_open(path, format->streaming && live, &output);
+	if (r < 0)
+		return r;
+	if (format->binary && isatty(fileno(output_stream(output))))
+		return log_failure(-EINVAL, "The %s format is binary. Give -o FILE, or a pipe.",
+		                   format->name);
+	if (render_new(format, q, output_stream(output), &render) < 0)
+		return log_failure(-ENOMEM, "Out of memory.");
+
+	struct scan *scan = render_scan(render);
+	r = scan_sources(scan, files->items, files->count);
+	if (r == 0)
+		r = render_finish(render);
+	if (r < 0)
+		return log_failure(r, "%s", scan_error(scan));
+
+	const struct profile_summary *summary = profile_summary(scan_profile(scan));
+	if (format != &format_text)
+		warn_of_missing_data(summary);
+	if (summary->total.count == 0)
+		log_warning("%s", scan_explain_empty(scan));
+	if (summary->total.count == 0 && summary->damaged_bytes > 0 && summary->covered_count == 0)
+		return -EBADMSG;
+	return output_commit(output);
+}
+
+int command_report(int argc, char **argv)
+{
+	CLEANUP(query_release) struct query query = { 0 };
+	struct output_choice choice = { .query = &query };
+	const struct option_group groups[] = {
+		query_option_range(&query),
+		query_option_selectors(&query),
+		query_option_view(&query),
+		output_option_group(&choice),
+		{ 0 },
+	};
+	const struct format *format;
+	struct operands files;
+
+	int status = options_parse(&usage, groups, argc, argv, &files);
+	if (status != OPTIONS_PROCEED)
+		return status;
+	if (query_check(&query) < 0)
+		return usage_error(&usage, "%s", query.error);
+	if (format_choose(choice.format, choice.path, &format_text, &format) < 0)
+		return EXIT_USAGE;
+	if (overwrites_input(choice.path, &files))
+		return usage_error(&usage, "%s is also an input. Choose another output.",
+		                   choice.path);
+
+	if (files.count == 0)
+		query_default_range(&query);
+	return report(&query, format, choice.path, &files) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

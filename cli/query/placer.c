@@ -1,0 +1,388 @@
+/* placer.c - finds where in a profile the samples of a segment belong, if they are selected. */
+#include "cli/query/placer.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/interner.h"
+#include "cli/query/frames.h"
+
+/* In each memo, zero means not worked out yet. */
+enum verdict {
+	UNDECIDED,
+	REFUSED,
+	SELECTED,
+};
+
+struct thread_memo {
+	uint32_t id;
+	uint32_t process_node;
+	enum verdict verdict;
+};
+
+struct label_memo {
+	uint32_t id;
+	enum verdict verdict;
+};
+
+/* A stack has a node under each root that it is seen with. This holds the latest. */
+struct stack_memo {
+	uint32_t root;
+	uint32_t node;
+};
+
+/* The memos for one of the segment's dictionaries, indexed by its ids. */
+#define MEMOS(type)                                                                                \
+	struct {                                                                                   \
+		type *items;                                                                       \
+		size_t count;                                                                      \
+		size_t capacity;                                                                   \
+	}
+#define MEMOS_EXTEND(memos, needed)                                                                \
+	ARRAY_EXTEND((memos).items, (memos).count, (memos).capacity, (needed))
+
+/* The node for a thread, a label set and a state, or for a root and a stack. */
+struct shortcut {
+	uint32_t key[3];
+	uint32_t node;
+};
+
+struct placer {
+	const struct query *query;
+	struct selection *selection;
+	struct profile *profile;
+	struct frames *frames;
+
+	const struct recording_segment *segment;
+	uint32_t host_labels;
+	MEMOS(struct thread_memo) threads;
+	MEMOS(struct label_memo) labels;
+	MEMOS(struct stack_memo) stacks;
+	MEMOS(uint8_t) spans;   /* enum verdict */
+	MEMOS(uint8_t) grepped; /* enum verdict, for stacks */
+	MEMOS(uint32_t) chain;  /* Room for the ids on the way from any entry to its root. */
+	struct interner group_nodes;
+	struct interner shared_stacks;
+	struct buffer text;
+};
+
+int placer_new(const struct query *q, struct selection *selection, struct profile *p,
+               bool addresses, struct placer **ret)
+{
+	struct placer *pl = malloc(sizeof(*pl));
+
+	if (!pl)
+		return -ENOMEM;
+	*pl = (struct placer){ .query = q, .selection = selection, .profile = p };
+
+	int r = frames_new(q, p, addresses, &pl->frames);
+	if (r < 0) {
+		free(pl);
+		return r;
+	}
+	*ret = pl;
+	return 0;
+}
+
+void placer_free(struct placer *pl)
+{
+	if (!pl)
+		return;
+	frames_free(pl->frames);
+	free(pl->threads.items);
+	free(pl->labels.items);
+	free(pl->stacks.items);
+	free(pl->spans.items);
+	free(pl->grepped.items);
+	free(pl->chain.items);
+	interner_release(&pl->group_nodes);
+	interner_release(&pl->shared_stacks);
+	buffer_release(&pl->text);
+	free(pl);
+}
+
+static int forget_shortcuts(struct interner *shortcuts)
+{
+	interner_release(shortcuts);
+	return interner_init(shortcuts, sizeof(struct shortcut), offsetof(struct shortcut, node));
+}
+
+static int begin_segment(struct placer *pl, const struct recording_header *header)
+{
+	pl->threads.count = pl->labels.count = pl->stacks.count = 0;
+	pl->spans.count = pl->grepped.count = 0;
+	pl->host_labels = 0;
+	for (size_t i = 0; i < header->label_count; i++)
+		pl->host_labels = profile_add_label(pl->profile, pl->host_labels,
+		                                    header->labels[i].key, header->labels[i].value);
+
+	int r = forget_shortcuts(&pl->group_nodes);
+	return r < 0 ? r : forget_shortcuts(&pl->shared_stacks);
+}
+
+int placer_begin_block(struct placer *pl, const struct recording_block *block)
+{
+	const struct recording_segment *s = block->segment;
+
+	pl->segment = s;
+	if (block->starts_segment && begin_segment(pl, &s->header) < 0)
+		return -ENOMEM;
+	if (!MEMOS_EXTEND(pl->threads, s->thread_count) ||
+	    !MEMOS_EXTEND(pl->labels, s->label_count) ||
+	    !MEMOS_EXTEND(pl->stacks, s->stack_count) || !MEMOS_EXTEND(pl->spans, s->span_count) ||
+	    !MEMOS_EXTEND(pl->grepped, s->stack_count) ||
+	    !MEMOS_EXTEND(pl->chain, MAX(s->stack_count, s->label_count)) || pl->text.failed)
+		return -ENOMEM;
+	return frames_begin_block(pl->frames, block);
+}
+
+static enum verdict verdict_of(bool selected)
+{
+	return selected ? SELECTED : REFUSED;
+}
+
+static struct profile_thread describe_thread(const struct recording_segment *s, uint32_t id)
+{
+	const struct recording_thread *t = &s->threads[id];
+	const char *process_name =
+		t->process_name ? recording_string(s, t->process_name) : "[unknown]";
+
+	return (struct profile_thread){
+		.process_name = process_name,
+		.thread_name = t->thread_name ? recording_string(s, t->thread_name) : process_name,
+		.unit = recording_string(s, t->unit),
+		.container = recording_string(s, t->container),
+		.host = s->header.host,
+		.pid = t->pid,
+		.tid = t->tid,
+	};
+}
+
+static bool has_thread(struct placer *pl, uint32_t id)
+{
+	struct thread_memo *memo = &pl->threads.items[id];
+
+	if (memo->verdict == UNDECIDED) {
+		struct profile_thread thread = describe_thread(pl->segment, id);
+
+		memo->verdict = verdict_of(selection_has_thread(pl->selection, &thread));
+	}
+	return memo->verdict == SELECTED;
+}
+
+static const struct thread_memo *place_thread(struct placer *pl, uint32_t id)
+{
+	struct thread_memo *memo = &pl->threads.items[id];
+
+	if (memo->id == 0) {
+		struct profile_thread thread = describe_thread(pl->segment, id);
+		struct profile_frame frame = { .name = thread.process_name, .kind = FRAME_PROCESS };
+
+		memo->id = profile_add_thread(pl->profile, &thread);
+		memo->process_node =
+			profile_add_node(pl->profile, 0, profile_add_frame(pl->profile, &frame));
+	}
+	return memo;
+}
+
+/* The sample's own labels come before the host's, and so win. */
+static uint32_t place_labels(struct placer *pl, uint32_t id)
+{
+	const struct recording_segment *s = pl->segment;
+	struct label_memo *memos = pl->labels.items;
+	size_t depth = 0;
+
+	for (; id != 0 && memos[id].id == 0; id = s->labels[id].rest)
+		pl->chain.items[depth++] = id;
+
+	uint32_t set = id != 0 ? memos[id].id : pl->host_labels;
+	while (depth > 0) {
+		const struct recording_label *label = &s->labels[pl->chain.items[--depth]];
+
+		set = profile_add_label(pl->profile, set, recording_string(s, label->key),
+		                        recording_string(s, label->value));
+		memos[label - s->labels].id = set;
+	}
+	return set;
+}
+
+static bool has_labels(struct placer *pl, uint32_t id)
+{
+	struct label_memo *memo = &pl->labels.items[id];
+
+	if (memo->verdict == UNDECIDED) {
+		memo->id = place_labels(pl, id);
+		memo->verdict =
+			verdict_of(selection_has_labels(pl->selection, pl->profile, memo->id));
+	}
+	return memo->verdict == SELECTED;
+}
+
+static const struct recording_span *span_of(const struct placer *pl, uint32_t id)
+{
+	return id != 0 ? &pl->segment->spans[id] : NULL;
+}
+
+static bool has_span(struct placer *pl, uint32_t id)
+{
+	uint8_t *verdict = &pl->spans.items[id];
+
+	if (*verdict == UNDECIDED)
+		*verdict = (uint8_t)verdict_of(selection_has_span(pl->selection, span_of(pl, id)));
+	return *verdict == SELECTED;
+}
+
+static bool has_frame(struct placer *pl, uint32_t id)
+{
+	struct frame_list shown = frames_shown(pl->frames, id);
+
+	for (size_t i = 0; i < shown.count; i++)
+		if (selection_has_frame(pl->selection,
+		                        profile_frame(pl->profile, shown.ids[i])->name))
+			return true;
+	return false;
+}
+
+static bool has_stack(struct placer *pl, uint32_t id)
+{
+	const struct recording_stack *stacks = pl->segment->stacks;
+	uint8_t *verdicts = pl->grepped.items;
+	size_t depth = 0;
+
+	for (; id != 0 && verdicts[id] == UNDECIDED; id = stacks[id].caller)
+		pl->chain.items[depth++] = id;
+
+	bool found = verdicts[id] == SELECTED;
+	while (depth > 0) {
+		id = pl->chain.items[--depth];
+		found = found || has_frame(pl, stacks[id].frame);
+		verdicts[id] = (uint8_t)verdict_of(found);
+	}
+	return found;
+}
+
+static uint32_t walk_stack(struct placer *pl, uint32_t root, uint32_t id)
+{
+	const struct recording_stack *stacks = pl->segment->stacks;
+	struct stack_memo *memos = pl->stacks.items;
+	size_t depth = 0;
+
+	for (; id != 0 && memos[id].root != root; id = stacks[id].caller)
+		pl->chain.items[depth++] = id;
+
+	uint32_t node = id != 0 ? memos[id].node : root;
+	while (depth > 0) {
+		id = pl->chain.items[--depth];
+
+		struct frame_list shown = frames_shown(pl->frames, stacks[id].frame);
+		for (size_t i = 0; i < shown.count; i++)
+			node = profile_add_node(pl->profile, node, shown.ids[i]);
+		memos[id] = (struct stack_memo){ root, node };
+	}
+	return node;
+}
+
+/* Without memory for a shortcut, this gives item 0, whose node stays 0. */
+static struct shortcut *shortcut(struct interner *shortcuts, uint32_t a, uint32_t b, uint32_t c)
+{
+	const uint32_t key[] = { a, b, c };
+	struct shortcut *item = interner_item(shortcuts, interner_add(shortcuts, key));
+
+	((struct shortcut *)shortcuts->items)->node = 0;
+	return item;
+}
+
+static uint32_t place_stack(struct placer *pl, uint32_t root, uint32_t id)
+{
+	const struct stack_memo *memo = &pl->stacks.items[id];
+
+	if (memo->root == root)
+		return memo->node;
+	if (memo->root == 0)
+		return walk_stack(pl, root, id);
+
+	/* Two roots that took turns with a stack would walk it for every sample. */
+	struct shortcut *shared = shortcut(&pl->shared_stacks, root, id, 0);
+	if (shared->node == 0)
+		shared->node = walk_stack(pl, root, id);
+	return shared->node;
+}
+
+static void describe_group(const struct profile *p, const char *key,
+                           const struct profile_event *event, struct buffer *out)
+{
+	const struct profile_thread *thread = profile_thread(p, event->thread);
+	const char *value;
+
+	if (strcmp(key, "pid") == 0) {
+		buffer_printf(out, "pid=%u", thread->pid);
+		return;
+	}
+	if (strcmp(key, "thread") == 0 || strcmp(key, "tid") == 0) {
+		buffer_printf(out, "thread=%s/%u", thread->thread_name, thread->tid);
+		return;
+	}
+
+	if (strcmp(key, "unit") == 0)
+		value = thread->unit;
+	else if (strcmp(key, "container") == 0)
+		value = thread->container;
+	else if (strcmp(key, "host") == 0)
+		value = thread->host;
+	else
+		value = label_value(p, event->labels, key, strlen(key));
+	if (!value && strcmp(key, "state") == 0)
+		value = profile_state_name(event->kind);
+	buffer_printf(out, "%s=%s", key, value && *value ? value : "(none)");
+}
+
+static uint32_t place_groups(struct placer *pl, uint32_t node, const struct profile_event *event)
+{
+	struct shortcut *known =
+		shortcut(&pl->group_nodes, event->thread, event->labels, event->kind);
+
+	if (known->node != 0)
+		return known->node;
+	for (size_t i = 0; i < pl->query->by.count; i++) {
+		pl->text.len = 0;
+		describe_group(pl->profile, pl->query->by.items[i], event, &pl->text);
+
+		struct profile_frame frame = { .name = pl->text.failed ? "" : (char *)pl->text.data,
+			                       .kind = FRAME_GROUP };
+		node = profile_add_node(pl->profile, node, profile_add_frame(pl->profile, &frame));
+	}
+	known->node = node;
+	return node;
+}
+
+bool placer_place(struct placer *pl, const struct recording_sample *sample,
+                  struct profile_event *event)
+{
+	const struct query *q = pl->query;
+
+	if (!has_thread(pl, sample->thread) || !has_labels(pl, sample->labels) ||
+	    (q->trace_ids.count > 0 && !has_span(pl, sample->span)) ||
+	    (q->greps.count > 0 && !has_stack(pl, sample->stack)))
+		return false;
+
+	const struct thread_memo *thread = place_thread(pl, sample->thread);
+	event->thread = thread->id;
+	event->labels = pl->labels.items[sample->labels].id;
+	event->span = span_of(pl, sample->span);
+	event->kind = sample->kind;
+
+	uint32_t root = thread->process_node;
+	if (q->by.count > 0)
+		root = place_groups(pl, root, event);
+	event->node = place_stack(pl, root, sample->stack);
+
+	event->waker_thread = 0;
+	event->waker_node = 0;
+	if (sample->waker_thread != 0) {
+		const struct thread_memo *waker = place_thread(pl, sample->waker_thread);
+
+		event->waker_thread = waker->id;
+		event->waker_node = place_stack(pl, waker->process_node, sample->waker_stack);
+	}
+	return true;
+}

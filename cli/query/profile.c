@@ -1,0 +1,394 @@
+/* profile.c - the answer to a query: a call tree, with what is known about its samples. */
+#include "cli/query/profile.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/string_pool.h"
+
+#define LOSS_COUNTERS_MAX 256
+
+/* One segment ends a moment before the next begins, which is no gap. */
+#define SEAM_NS (10 * NS_PER_MS)
+
+/* Strings are pooled, so entries compare by their pointers. The key ends before any padding. */
+#define KEY_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
+
+struct profile {
+	bool failed;
+	struct string_pool strings;
+	struct interner frames;
+	struct interner nodes;
+	struct interner threads;
+	struct interner labels;
+	struct buffer scratch;
+
+	struct profile_summary summary;
+	size_t covered_capacity;
+	struct profile_loss losses[LOSS_COUNTERS_MAX];
+};
+
+int profile_new(struct profile **ret)
+{
+	CLEANUP(profile_freep) struct profile *p = calloc(1, sizeof(*p));
+
+	if (!p || string_pool_init(&p->strings) < 0 ||
+	    interner_init(&p->frames, sizeof(struct profile_frame),
+	                  KEY_THROUGH(struct profile_frame, flags)) < 0 ||
+	    interner_init(&p->nodes, sizeof(struct profile_node),
+	                  KEY_THROUGH(struct profile_node, frame)) < 0 ||
+	    interner_init(&p->threads, sizeof(struct profile_thread),
+	                  KEY_THROUGH(struct profile_thread, tid)) < 0 ||
+	    interner_init(&p->labels, sizeof(struct profile_label),
+	                  KEY_THROUGH(struct profile_label, rest)) < 0)
+		return -ENOMEM;
+
+	*(struct profile_frame *)p->frames.items = (struct profile_frame){
+		.name = "", .function = "", .source = "", .path = "", .build_id = ""
+	};
+	*(struct profile_thread *)p->threads.items = (struct profile_thread){
+		.process_name = "", .thread_name = "", .unit = "", .container = "", .host = ""
+	};
+	*(struct profile_label *)p->labels.items = (struct profile_label){ .key = "", .value = "" };
+	p->summary.host = "";
+	p->summary.losses = p->losses;
+	*ret = MOVE_PTR(p);
+	return 0;
+}
+
+void profile_free(struct profile *p)
+{
+	if (!p)
+		return;
+	string_pool_release(&p->strings);
+	interner_release(&p->frames);
+	interner_release(&p->nodes);
+	interner_release(&p->threads);
+	interner_release(&p->labels);
+	buffer_release(&p->scratch);
+	free(p->summary.covered);
+	free(p);
+}
+
+size_t profile_frame_count(const struct profile *p)
+{
+	return p->frames.count;
+}
+
+size_t profile_node_count(const struct profile *p)
+{
+	return p->nodes.count;
+}
+
+size_t profile_thread_count(const struct profile *p)
+{
+	return p->threads.count;
+}
+
+const struct profile_frame *profile_frame(const struct profile *p, uint32_t id)
+{
+	return interner_item(&p->frames, id);
+}
+
+const struct profile_node *profile_node(const struct profile *p, uint32_t id)
+{
+	return interner_item(&p->nodes, id);
+}
+
+const struct profile_thread *profile_thread(const struct profile *p, uint32_t id)
+{
+	return interner_item(&p->threads, id);
+}
+
+const struct profile_label *profile_label(const struct profile *p, uint32_t id)
+{
+	return interner_item(&p->labels, id);
+}
+
+const struct profile_summary *profile_summary(const struct profile *p)
+{
+	return &p->summary;
+}
+
+size_t profile_path(const struct profile *p, uint32_t node, uint32_t frames[PROFILE_DEPTH_MAX])
+{
+	const struct profile_node *nodes = p->nodes.items;
+
+	for (uint32_t id = node; id != 0; id = nodes[id].parent)
+		frames[nodes[id].depth - 1] = nodes[id].frame;
+	return nodes[node].depth;
+}
+
+uint32_t profile_next_node(const struct profile *p, uint32_t node)
+{
+	const struct profile_node *nodes = p->nodes.items;
+
+	if (nodes[node].first_child != 0)
+		return nodes[node].first_child;
+	while (node != 0 && nodes[node].next_sibling == 0)
+		node = nodes[node].parent;
+	return nodes[node].next_sibling;
+}
+
+const char *profile_state_name(uint32_t kind)
+{
+	if (kind == SAMPLE_WALL_BLOCKED)
+		return "blocked";
+	return kind == SAMPLE_WALL_RUNNABLE ? "runnable" : "running";
+}
+
+static uint32_t checked(struct profile *p, uint32_t id)
+{
+	p->failed |= id == 0;
+	return id;
+}
+
+const char *profile_add_string(struct profile *p, const char *s)
+{
+	uint32_t id = s && *s ? checked(p, string_pool_add(&p->strings, s, strlen(s))) : 0;
+
+	return string_pool_get(&p->strings, id);
+}
+
+const char *profile_add_frame_name(struct profile *p, const struct profile_frame *frame, bool line)
+{
+	const char *function = frame->function && *frame->function ? frame->function : "[unknown]";
+	bool has_source = frame->source && *frame->source;
+	bool scripted = frame->kind == FRAME_PYTHON || frame->kind == FRAME_LUA ||
+	                frame->kind == FRAME_RUNTIME;
+	struct buffer *name = &p->scratch;
+
+	name->len = 0;
+	buffer_printf(name, frame->kind == FRAME_TRUNCATED ? "[truncated: %s]" : "%s", function);
+	if (line && frame->line != 0)
+		buffer_printf(name, " (%s:%u)", has_source ? frame->source : "?", frame->line);
+	else if (scripted && has_source)
+		buffer_printf(name, " (%s)", frame->source);
+
+	/* flamegraph.pl knows both suffixes. */
+	if (frame->kind == FRAME_KERNEL)
+		buffer_printf(name, "_[k]");
+	else if (line && (frame->flags & FRAME_INLINED))
+		buffer_printf(name, "_[i]");
+
+	p->failed |= name->failed;
+	return profile_add_string(p, name->failed ? NULL : (const char *)name->data);
+}
+
+uint32_t profile_add_frame(struct profile *p, const struct profile_frame *frame)
+{
+	struct profile_frame key = *frame;
+
+	key.name = frame->name ? profile_add_string(p, frame->name)
+	                       : profile_add_frame_name(p, frame, true);
+	key.function = frame->function && *frame->function ? profile_add_string(p, frame->function)
+	                                                   : key.name;
+	key.source = profile_add_string(p, frame->source);
+	key.path = profile_add_string(p, frame->path);
+	key.build_id = profile_add_string(p, frame->build_id);
+	return checked(p, interner_add(&p->frames, &key));
+}
+
+uint32_t profile_add_node(struct profile *p, uint32_t parent, uint32_t frame)
+{
+	const uint32_t key[] = { parent, frame };
+	uint32_t depth = profile_node(p, parent)->depth;
+
+	if (depth == PROFILE_DEPTH_MAX)
+		return parent;
+
+	uint32_t id = checked(p, interner_add(&p->nodes, key));
+	if (id != 0)
+		((struct profile_node *)p->nodes.items)[id].depth = depth + 1;
+	return id;
+}
+
+uint32_t profile_add_thread(struct profile *p, const struct profile_thread *thread)
+{
+	const struct profile_thread key = {
+		.process_name = profile_add_string(p, thread->process_name),
+		.thread_name = profile_add_string(p, thread->thread_name),
+		.unit = profile_add_string(p, thread->unit),
+		.container = profile_add_string(p, thread->container),
+		.host = profile_add_string(p, thread->host),
+		.pid = thread->pid,
+		.tid = thread->tid,
+	};
+
+	return checked(p, interner_add(&p->threads, &key));
+}
+
+uint32_t profile_add_label(struct profile *p, uint32_t rest, const char *key, const char *value)
+{
+	const struct profile_label label = { profile_add_string(p, key),
+		                             profile_add_string(p, value), rest };
+
+	return checked(p, interner_add(&p->labels, &label));
+}
+
+void profile_add_value(struct profile *p, uint32_t node, struct profile_value value)
+{
+	profile_value_add(&((struct profile_node *)p->nodes.items)[node].self, value);
+	profile_value_add(&p->summary.total, value);
+}
+
+void profile_add_loss(struct profile *p, const char *name, uint64_t count)
+{
+	size_t i = 0;
+
+	while (i < p->summary.loss_count && strcmp(p->losses[i].name, name) != 0)
+		i++;
+	if (i == LOSS_COUNTERS_MAX)
+		p->losses[--i].name = "other";
+	else if (i == p->summary.loss_count)
+		p->losses[p->summary.loss_count++].name = profile_add_string(p, name);
+	p->losses[i].count += count;
+}
+
+void profile_add_damage(struct profile *p, uint64_t bytes)
+{
+	p->summary.damaged_bytes += bytes;
+}
+
+static bool extend_range(struct profile_range *range, struct profile_range next)
+{
+	if (next.begin_ns < range->begin_ns || next.begin_ns > range->end_ns + SEAM_NS)
+		return false;
+	range->end_ns = MAX(range->end_ns, next.end_ns);
+	return true;
+}
+
+void profile_add_covered(struct profile *p, struct profile_range range)
+{
+	struct profile_summary *s = &p->summary;
+
+	if (s->covered_count > 0 && extend_range(&s->covered[s->covered_count - 1], range))
+		return;
+	if (ARRAY_RESERVE(s->covered, p->covered_capacity, s->covered_count + 1))
+		s->covered[s->covered_count++] = range;
+	else
+		p->failed = true;
+}
+
+void profile_set_origin(struct profile *p, const struct recording_header *header)
+{
+	p->summary.event = header->event;
+	p->summary.period_ns = header->period_ns;
+	p->summary.host = profile_add_string(p, header->host);
+}
+
+static int compare_ranges(const void *a, const void *b)
+{
+	const struct profile_range *x = a;
+	const struct profile_range *y = b;
+
+	return (x->begin_ns > y->begin_ns) - (x->begin_ns < y->begin_ns);
+}
+
+static void merge_covered(struct profile_summary *s)
+{
+	size_t last = 0;
+
+	if (s->covered_count == 0)
+		return;
+	qsort(s->covered, s->covered_count, sizeof(*s->covered), compare_ranges);
+	for (size_t i = 1; i < s->covered_count; i++)
+		if (!extend_range(&s->covered[last], s->covered[i]))
+			s->covered[++last] = s->covered[i];
+
+	s->covered_count = last + 1;
+	s->range = (struct profile_range){ s->covered[0].begin_ns, s->covered[last].end_ns };
+	s->covered_ns = 0;
+	for (size_t i = 0; i <= last; i++)
+		s->covered_ns += s->covered[i].end_ns - s->covered[i].begin_ns;
+}
+
+static void sum_nodes(struct profile *p)
+{
+	struct profile_node *nodes = p->nodes.items;
+
+	for (size_t id = 0; id < p->nodes.count; id++) {
+		nodes[id].total = nodes[id].self;
+		nodes[id].first_child = 0;
+	}
+	p->summary.truncated = (struct profile_value){ 0 };
+	for (size_t id = p->nodes.count - 1; id > 0; id--) {
+		profile_value_add(&nodes[nodes[id].parent].total, nodes[id].total);
+		if (profile_frame(p, nodes[id].frame)->kind == FRAME_TRUNCATED)
+			profile_value_add(&p->summary.truncated, nodes[id].total);
+	}
+}
+
+static int compare_frame_names(const void *a, const void *b, void *profile)
+{
+	return strcmp(profile_frame(profile, *(const uint32_t *)a)->name,
+	              profile_frame(profile, *(const uint32_t *)b)->name);
+}
+
+/* There are far fewer frames than nodes, so only frames are sorted. Each one's nodes are then
+ * put at the front of their siblings, last name first. */
+static int link_nodes(struct profile *p)
+{
+	struct profile_node *nodes = p->nodes.items;
+	size_t frame_count = p->frames.count;
+	CLEANUP(freep) uint32_t *by_name = calloc(frame_count, sizeof(*by_name));
+	CLEANUP(freep) uint32_t *first_use = calloc(frame_count, sizeof(*first_use));
+
+	if (!by_name || !first_use)
+		return -ENOMEM;
+	for (uint32_t frame = 0; frame < frame_count; frame++)
+		by_name[frame] = frame;
+	qsort_r(by_name, frame_count, sizeof(*by_name), compare_frame_names, p);
+
+	for (uint32_t id = 1; id < p->nodes.count; id++)
+		nodes[id].next_sibling = MOVE_VALUE(first_use[nodes[id].frame], id);
+	for (size_t i = frame_count; i-- > 0;) {
+		for (uint32_t id = first_use[by_name[i]]; id != 0;) {
+			uint32_t next_use = nodes[id].next_sibling;
+
+			nodes[id].next_sibling =
+				MOVE_VALUE(nodes[nodes[id].parent].first_child, id);
+			id = next_use;
+		}
+	}
+	return 0;
+}
+
+int profile_finish(struct profile *p)
+{
+	if (p->failed)
+		return -ENOMEM;
+	merge_covered(&p->summary);
+	sum_nodes(p);
+	return link_nodes(p);
+}
+
+int profile_functions(const struct profile *p, struct profile_function **ret)
+{
+	const struct profile_node *nodes = p->nodes.items;
+	CLEANUP(freep)
+	struct profile_function *functions = calloc(p->frames.count, sizeof(*functions));
+	CLEANUP(freep) uint32_t *on_path = calloc(p->frames.count, sizeof(*on_path));
+
+	if (!functions || !on_path)
+		return -ENOMEM;
+
+	for (uint32_t id = nodes[0].first_child; id != 0;) {
+		struct profile_function *function = &functions[nodes[id].frame];
+
+		profile_value_add(&function->self, nodes[id].self);
+		if (on_path[nodes[id].frame]++ == 0)
+			profile_value_add(&function->total, nodes[id].total);
+
+		uint32_t next = nodes[id].first_child;
+		for (; next == 0 && id != 0; id = nodes[id].parent) {
+			on_path[nodes[id].frame]--;
+			next = nodes[id].next_sibling;
+		}
+		id = next;
+	}
+	*ret = MOVE_PTR(functions);
+	return 0;
+}

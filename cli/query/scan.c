@@ -1,0 +1,357 @@
+/* scan.c - reads the inputs of a query: files, the history or a live stream. */
+#include "cli/query/scan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/human.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/client.h"
+#include "cli/query/tally.h"
+#include "proto/history.h"
+#include "proto/paths.h"
+
+#define READ_BYTES (256U << 10)
+
+/* A segment's first block covers the seconds before its file was made. */
+#define SEGMENT_SLACK_S 60
+
+struct input {
+	char *name;
+	bool in_history; /* Its tail may be in the making, and nobody chose it by name. */
+	struct recording_reader *reader;
+	struct buffer held; /* All its bytes, if they have to be read twice. */
+};
+
+struct scan {
+	const struct query *query;
+	struct profile *profile;
+	struct tally *tally;
+
+	/* The last may still be open. The others remain only for --hide-idle. */
+	struct input *inputs;
+	size_t input_count;
+	size_t input_capacity;
+	bool streaming;
+
+	bool daemon_absent;
+	struct buffer message;
+};
+
+int scan_new(const struct query *q, const struct scan_sink *sink, struct scan **ret)
+{
+	CLEANUP(scan_freep) struct scan *s = calloc(1, sizeof(*s));
+
+	if (!s || profile_new(&s->profile) < 0 ||
+	    tally_new(q, sink ? sink : &(struct scan_sink){ 0 }, s->profile, &s->tally) < 0)
+		return -ENOMEM;
+	s->query = q;
+	*ret = MOVE_PTR(s);
+	return 0;
+}
+
+static void drop_inputs(struct scan *s)
+{
+	for (; s->input_count > 0; s->input_count--) {
+		struct input *input = &s->inputs[s->input_count - 1];
+
+		free(input->name);
+		recording_reader_free(input->reader);
+		buffer_release(&input->held);
+	}
+}
+
+void scan_free(struct scan *s)
+{
+	if (!s)
+		return;
+	drop_inputs(s);
+	free(s->inputs);
+	tally_free(s->tally);
+	profile_free(s->profile);
+	buffer_release(&s->message);
+	free(s);
+}
+
+struct profile *scan_profile(const struct scan *s)
+{
+	return s->profile;
+}
+
+const char *scan_error(const struct scan *s)
+{
+	return s->message.len > 0 && !s->message.failed ? (const char *)s->message.data
+	                                                : "Out of memory.";
+}
+
+PRINTF_LIKE(3, 4) static int scan_fail(struct scan *s, int error, const char *format, ...)
+{
+	char text[PATH_MAX + 256];
+	va_list arguments;
+
+	va_start(arguments, format);
+	(void)vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	text_make_printable(text, strlen(text));
+	s->message.len = 0;
+	buffer_printf(&s->message, "%s", text);
+	return error;
+}
+
+int scan_fail_output(struct scan *s, int error)
+{
+	if (error >= 0)
+		return 0;
+	if (error == -ENOMEM)
+		return scan_fail(s, error,
+		                 "Out of memory. Try a shorter range, or more selectors.");
+	return scan_fail(s, error, "Cannot write the output: %s.", strerror(-error));
+}
+
+static int drain(struct scan *s, struct recording_reader *reader,
+                 int (*take)(struct tally *, const struct recording_block *))
+{
+	struct recording_block block;
+	int r;
+
+	while ((r = recording_reader_next(reader, &block)) > 0) {
+		r = take(s->tally, &block);
+		if (r < 0)
+			break;
+	}
+	return scan_fail_output(s, r);
+}
+
+static int report_damage(struct scan *s, const struct input *input)
+{
+	const struct recording_damage *damage = recording_reader_damage(input->reader);
+	uint64_t torn_bytes = input->in_history ? 0 : damage->torn_bytes;
+
+	if (!damage->recognised && !input->in_history && !s->streaming)
+		return scan_fail(s, -EBADMSG,
+		                 "%s is %s. Recordings come from 'profctl record -o FILE.profd'.",
+		                 input->name,
+		                 damage->skipped_bytes + torn_bytes ? "not a profd recording"
+		                                                    : "empty");
+	if (damage->newer_version && !input->in_history)
+		return scan_fail(s, -EPROTONOSUPPORT,
+		                 "%s has format version %u, which needs a newer profctl.",
+		                 input->name, damage->newer_version);
+
+	if (damage->newer_version)
+		log_warning("Left out %s: its format version %u needs a newer profctl.",
+		            input->name, damage->newer_version);
+	else if (damage->skipped_bytes > 0)
+		log_warning("%s is damaged: %s could not be read, the first at offset %" PRIu64
+		            ". Their samples are missing; the rest was read.",
+		            input->name, human_size(damage->skipped_bytes).text,
+		            damage->first_offset);
+	if (torn_bytes > 0)
+		log_warning("%s is truncated: its last %s are an unfinished block. All before that "
+		            "was read.",
+		            input->name, human_size(torn_bytes).text);
+	profile_add_damage(s->profile, damage->skipped_bytes + torn_bytes);
+	return 0;
+}
+
+static int open_input(struct scan *s, const char *name, bool in_history)
+{
+	if (!ARRAY_RESERVE(s->inputs, s->input_capacity, s->input_count + 1))
+		return scan_fail_output(s, -ENOMEM);
+
+	struct input *input = &s->inputs[s->input_count++];
+	*input = (struct input){ .name = strdup(name), .in_history = in_history };
+	return scan_fail_output(s, input->name ? recording_reader_new(&input->reader) : -ENOMEM);
+}
+
+static int feed_input(struct scan *s, const void *data, size_t len)
+{
+	struct input *input = &s->inputs[s->input_count - 1];
+	bool hold = s->query->hide_idle;
+
+	if (hold)
+		buffer_append(&input->held, data, len);
+	if (input->held.failed || recording_reader_feed(input->reader, data, len) < 0)
+		return scan_fail_output(s, -ENOMEM);
+	return drain(s, input->reader, hold ? tally_survey : tally_block);
+}
+
+static int close_input(struct scan *s)
+{
+	struct input *input = &s->inputs[s->input_count - 1];
+	bool hold = s->query->hide_idle;
+
+	recording_reader_end(input->reader);
+	int r = drain(s, input->reader, hold ? tally_survey : tally_block);
+	if (r == 0)
+		r = report_damage(s, input);
+	recording_reader_free(MOVE_PTR(input->reader));
+	if (!hold)
+		drop_inputs(s);
+	return r;
+}
+
+/* Which threads were idle is known only once every input has been surveyed. */
+static int replay_input(struct scan *s, const struct input *input)
+{
+	CLEANUP(recording_reader_freep) struct recording_reader *reader = NULL;
+
+	if (recording_reader_new(&reader) < 0 ||
+	    recording_reader_feed(reader, input->held.data, input->held.len) < 0)
+		return scan_fail_output(s, -ENOMEM);
+	recording_reader_end(reader);
+	return drain(s, reader, tally_block);
+}
+
+static int read_input(struct scan *s, int fd, const char *name, bool in_history)
+{
+	CLEANUP(freep) void *chunk = malloc(READ_BYTES);
+	int r = chunk ? open_input(s, name, in_history) : scan_fail_output(s, -ENOMEM);
+
+	while (r == 0) {
+		ssize_t n = TEMP_FAILURE_RETRY(read(fd, chunk, READ_BYTES));
+
+		if (n < 0)
+			return scan_fail(s, -errno, "Cannot read %s: %s.", name, strerror(errno));
+		if (n == 0)
+			return close_input(s);
+		r = feed_input(s, chunk, (size_t)n);
+	}
+	return r;
+}
+
+int scan_file(struct scan *s, const char *path)
+{
+	if (strcmp(path, "-") == 0)
+		return read_input(s, STDIN_FILENO, "Standard input", false);
+
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return scan_fail(s, -errno, "Cannot open %s: %s.", path, strerror(errno));
+	return read_input(s, fd, path, false);
+}
+
+/* The store ends a segment when the wall clock is stepped, so its samples lie either within the
+ * longest span of a segment from its start, or just before its last write. */
+static bool may_overlap(const struct history_segment *segment, const struct query *q)
+{
+	uint64_t first_s = MIN(segment->wall_s, segment->modified_s);
+	uint64_t last_s =
+		MAX(segment->wall_s + HISTORY_SEGMENT_MAX_NS / NS_PER_S, segment->modified_s);
+
+	return last_s + SEGMENT_SLACK_S >= q->since_ns / NS_PER_S &&
+	       (q->until_ns == 0 || first_s <= q->until_ns / NS_PER_S + SEGMENT_SLACK_S);
+}
+
+static int fail_history(struct scan *s, int error, const char *path)
+{
+	const char *advice = "";
+
+	if (error == -EACCES)
+		advice = " Use sudo, or join the group 'profd'.";
+	if (error == -ENOENT && s->daemon_absent)
+		advice = " No daemon is running: start one with 'systemctl start profd', or make a "
+			 "recording with 'profctl record'.";
+	else if (error == -ENOENT)
+		advice = " Is PROFD_STATE_DIR the same as the daemon's?";
+	return scan_fail(s, error, "Cannot read the history in %s: %s.%s", path, strerror(-error),
+	                 advice);
+}
+
+static int read_segment(struct scan *s, const char *directory,
+                        const struct history_segment *segment)
+{
+	char path[PATH_MAX + sizeof(segment->name)];
+
+	snprintf(path, sizeof(path), "%s/%s", directory, segment->name);
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0) /* Retention may have taken it since it was listed. */
+		return errno == ENOENT ? 0 : fail_history(s, -errno, path);
+	return read_input(s, fd, path, true);
+}
+
+static void ask_for_flush(struct scan *s)
+{
+	uint64_t until_ns = s->query->until_ns;
+
+	if (until_ns != 0 && until_ns + SEGMENT_SLACK_S * NS_PER_S < clock_ns(CLOCK_REALTIME))
+		return;
+
+	int r = client_flush();
+	s->daemon_absent = client_daemon_is_absent(r);
+	if (r < 0 && !s->daemon_absent)
+		log_warning(
+			"profd did not flush its history (%s), so the last seconds may be missing.",
+			strerror(-r));
+}
+
+int scan_history(struct scan *s)
+{
+	CLEANUP(freep) struct history_segment *segments = NULL;
+	size_t count = 0;
+	char path[PATH_MAX];
+
+	int r = paths_in_state_dir(PATHS_HISTORY, path);
+	if (r < 0)
+		return fail_history(s, r, paths_state_dir());
+
+	ask_for_flush(s);
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	r = fd < 0 ? -errno : history_list(fd, &segments, &count);
+	if (r < 0)
+		return fail_history(s, r, path);
+
+	for (size_t i = 0; i < count && r == 0; i++) {
+		if (may_overlap(&segments[i], s->query))
+			r = read_segment(s, path, &segments[i]);
+		else
+			tally_note_available(s->tally, (struct profile_range){
+							       segments[i].wall_s * NS_PER_S,
+							       segments[i].modified_s * NS_PER_S });
+	}
+	return r;
+}
+
+int scan_sources(struct scan *s, char *const *paths, size_t count)
+{
+	int r = count == 0 ? scan_history(s) : 0;
+
+	for (size_t i = 0; i < count && r == 0; i++)
+		r = scan_file(s, paths[i]);
+	return r;
+}
+
+int scan_feed(struct scan *s, const void *data, size_t len)
+{
+	int r = s->streaming ? 0 : open_input(s, "The recording", false);
+
+	if (r < 0)
+		return r;
+	s->streaming = true;
+	return feed_input(s, data, len);
+}
+
+int scan_finish(struct scan *s)
+{
+	int r = s->streaming ? close_input(s) : 0;
+
+	s->streaming = false;
+	for (size_t i = 0; i < s->input_count && r == 0; i++)
+		r = replay_input(s, &s->inputs[i]);
+	drop_inputs(s);
+	return r < 0 ? r : scan_fail_output(s, profile_finish(s->profile));
+}
+
+const char *scan_explain_empty(struct scan *s)
+{
+	s->message.len = 0;
+	tally_explain(s->tally, &s->message);
+	if (s->daemon_absent)
+		buffer_printf(&s->message,
+		              " No daemon is running: start one with 'systemctl start profd'.");
+	return scan_error(s);
+}
