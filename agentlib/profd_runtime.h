@@ -43,7 +43,8 @@ enum profd_anchor {
 	PROFD_ANCHOR_CALLEE,
 	/* Run from the next native frame that the runtime's dispatch list names. */
 	PROFD_ANCHOR_DISPATCH,
-	/* Replaces the native stack from its first frame of generated code outwards. */
+	/* Replaces the native stack from its first frame of generated code outwards. If there is
+	 * none, `anchor` may give a stack address instead. */
 	PROFD_ANCHOR_JIT,
 };
 

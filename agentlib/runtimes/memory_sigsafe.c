@@ -1,0 +1,96 @@
+/* memory_sigsafe.c - reads through pointers that may be stale, without faulting. */
+#include "agentlib/runtimes/memory.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* rt_sigprocmask copies in the new mask before it looks at `how` (kernel/signal.c), so with an
+ * invalid `how` it only tests an address. It is also a call that every sandbox allows. */
+static bool page_is_readable(uintptr_t page)
+{
+	return syscall(SYS_rt_sigprocmask, -1, page << MEMORY_PAGE_SHIFT, NULL, sizeof(uint64_t)) <
+	               0 &&
+	       errno == EINVAL;
+}
+
+bool memory_is_readable(struct memory *memory, uintptr_t address, size_t size)
+{
+	if (!memory_may_be_mapped(address) || size > UINT32_MAX)
+		return false;
+
+	uintptr_t last = (address + size - (size > 0)) >> MEMORY_PAGE_SHIFT;
+
+	for (uintptr_t page = address >> MEMORY_PAGE_SHIFT; page <= last; page++) {
+		uintptr_t *known = &memory->readable_pages[page % MEMORY_PAGES_REMEMBERED];
+
+		if (*known != page && !page_is_readable(page))
+			return false;
+		*known = page;
+	}
+	return true;
+}
+
+const void *memory_view(struct memory *memory, uintptr_t address, size_t size)
+{
+	if (memory->failed || !memory_is_readable(memory, address, size)) {
+		memory->failed = true;
+		return NULL;
+	}
+	return memory_trusted(address);
+}
+
+#define DEFINE_READER(type, function)                                                              \
+	type function(struct memory *memory, uintptr_t address)                                    \
+	{                                                                                          \
+		const void *bytes = memory_view(memory, address, sizeof(type));                    \
+		type value = 0;                                                                    \
+                                                                                                   \
+		if (bytes)                                                                         \
+			memcpy(&value, bytes, sizeof(value));                                      \
+		return value;                                                                      \
+	}
+
+DEFINE_READER(uintptr_t, memory_word)
+DEFINE_READER(uint32_t, memory_u32)
+DEFINE_READER(uint16_t, memory_u16)
+DEFINE_READER(uint8_t, memory_u8)
+
+static void copy_through_kernel(const uintptr_t *addresses, size_t count, size_t size, char *out)
+{
+	struct iovec sources[MEMORY_BATCH_MAX];
+	/* Not the pid: the main thread may have exited. */
+	long self = syscall(SYS_gettid);
+
+	for (size_t i = 0; i < count; i++)
+		sources[i] = (struct iovec){ (void *)memory_trusted(addresses[i]), size };
+
+	/* The kernel stops at the first unreadable source. */
+	for (size_t done = 0; done < count; done++) {
+		struct iovec rest = { out + done * size, (count - done) * size };
+		long copied = syscall(SYS_process_vm_readv, self, &rest, 1L, &sources[done],
+		                      count - done, 0L);
+
+		done += copied > 0 ? (size_t)copied / size : 0;
+		if (done < count)
+			memset(out + done * size, 0, size);
+	}
+}
+
+bool memory_copy_foreign(const struct foreign_memory *foreign, struct memory *memory,
+                         const uintptr_t *addresses, size_t count, size_t size, void *out)
+{
+	if (!memory_is_single_threaded(foreign)) {
+		if (foreign->may_copy)
+			copy_through_kernel(addresses, count, size, out);
+		return foreign->may_copy;
+	}
+
+	memset(out, 0, count * size);
+	for (size_t i = 0; i < count; i++)
+		if (memory_is_readable(memory, addresses[i], size))
+			memcpy((char *)out + i * size, memory_trusted(addresses[i]), size);
+	return true;
+}
