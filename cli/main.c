@@ -16,6 +16,7 @@ struct command {
 static const struct command commands[] = {
 	{ "agents", command_agents, "List the processes with an agent, and their signals" },
 	{ "report", command_report, "Show recordings or the history, in any format" },
+	{ "serve", command_serve, "Show the history in a browser, and to scrapers" },
 	{ "status", command_status, "Show the daemon's rate, cost, store and losses" },
 };
 

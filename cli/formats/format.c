@@ -14,6 +14,7 @@ const struct format *const formats[] = {
 	&format_profd,
 	&format_text,
 	&format_collapsed,
+	&format_flamegraph,
 	&format_trace,
 	NULL,
 };

@@ -178,13 +178,12 @@ static json_t *describe(const struct graph *graph, const struct tree *tree)
 {
 	const struct profile_summary *summary = profile_summary(graph->shown.profile);
 	CLEANUP(json_decrefp)
-	json_t *head =
-		json_pack("{s:s, s:i, s:i, s:f, s:o, s:o}", "event",
-	                  summary->event == RECORDING_WALL ? "wall" : "cpu", "noiseSigmas",
-	                  DIFF_NOISE_SIGMAS, "utcOffsetMinutes",
-	                  graph_utc_offset_minutes(summary->range.end_ns), "baselineScale",
-	                  graph->baseline_scale > 0 ? graph->baseline_scale : 1.0, "profile",
-	                  describe_side(&graph->shown), "functions", describe_functions(tree));
+	json_t *head = json_pack(
+		"{s:s, s:i, s:i, s:f, s:o, s:o}", "event",
+		summary->event == RECORDING_WALL ? "wall" : "cpu", "noiseSigmas", DIFF_NOISE_SIGMAS,
+		"utcOffsetMinutes", graph_utc_offset_minutes(summary->range.end_ns),
+		"baselineScale", graph->baseline_scale > 0 ? graph->baseline_scale : 1.0, "profile",
+		describe_side(&graph->shown), "functions", describe_functions(tree));
 
 	if (graph->baseline.profile &&
 	    json_object_set_new(head, "baseline", describe_side(&graph->baseline)) < 0)

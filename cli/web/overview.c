@@ -110,15 +110,14 @@ static int send_overview(struct exchange *x, struct overview *overview, const st
 {
 	const struct timeline_view *view = timeline_finish(overview->timeline, p, SERIES_MAX);
 	CLEANUP(json_decrefp)
-	json_t *reply =
-		json_pack("{s:I, s:I, s:I, s:i, s:o, s:o, s:o, s:o}", "sinceMs",
-	                  (json_int_t)(view->range.begin_ns / NS_PER_MS), "untilMs",
-	                  (json_int_t)(view->range.end_ns / NS_PER_MS), "stepMs",
-	                  (json_int_t)(view->step_ns / NS_PER_MS), "utcOffsetMinutes",
-	                  graph_utc_offset_minutes(view->range.end_ns), "recordedNs",
-	                  describe_steps(view, view->recorded_ns), "series", describe_series(view),
-	                  "choices", choices_describe(&overview->choices, p), "formats",
-	                  describe_formats());
+	json_t *reply = json_pack(
+		"{s:I, s:I, s:I, s:i, s:o, s:o, s:o, s:o}", "sinceMs",
+		(json_int_t)(view->range.begin_ns / NS_PER_MS), "untilMs",
+		(json_int_t)(view->range.end_ns / NS_PER_MS), "stepMs",
+		(json_int_t)(view->step_ns / NS_PER_MS), "utcOffsetMinutes",
+		graph_utc_offset_minutes(view->range.end_ns), "recordedNs",
+		describe_steps(view, view->recorded_ns), "series", describe_series(view), "choices",
+		choices_describe(&overview->choices, p), "formats", describe_formats());
 
 	if (!reply || exchange_open_body(x, false) < 0 ||
 	    json_dumpf(reply, x->body, JSON_COMPACT) < 0)

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/parse.h"
+#include "cli/analysis/stable.h"
 #include "cli/client.h"
 #include "cli/formats/render.h"
 #include "cli/web/flamegraph.h"
@@ -18,11 +19,13 @@
 struct selection {
 	struct query query;
 	struct scan *scan;
+	struct profile *stable; /* For a comparison. */
 	struct buffer title;
 };
 
 static void selection_release(struct selection *s)
 {
+	profile_free(s->stable);
 	scan_free(s->scan);
 	query_release(&s->query);
 	buffer_release(&s->title);
@@ -55,6 +58,13 @@ static int select_side(struct source *source, struct exchange *x, bool baseline,
 		return r;
 
 	const struct profile *p = scan_profile(s->scan);
+	if (asks_for_baseline(x)) {
+		r = stable_profile(p, NULL, &s->stable);
+		if (r < 0)
+			return r;
+		p = s->stable;
+	}
+
 	const struct profile_summary *summary = profile_summary(p);
 	buffer_printf(&s->title, "%s", summary->host ? summary->host : "");
 	for (size_t i = 0; i < s->query.labels.count; i++)
@@ -204,5 +214,6 @@ int route_pprof(struct source *source, struct exchange *x)
 	if (poll(&stop, 1, (int)seconds * 1000) != 0)
 		return exchange_refuse(x, MHD_HTTP_SERVICE_UNAVAILABLE, "The server is stopping.");
 	query.now_ns = clock_ns(CLOCK_REALTIME);
-	return send_rendering(source, x, format_by_name("pprof"), &query);
+	const struct format *pprof = format_by_name("pprof");
+	return pprof ? send_rendering(source, x, pprof, &query) : -EOPNOTSUPP;
 }

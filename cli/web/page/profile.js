@@ -134,14 +134,17 @@ export class Profile {
   }
 
   /**
-   * Whether chance alone could explain a difference. A count of samples varies by its root.
+   * Whether chance alone could explain a difference. The test is that of
+   * cli/analysis/comparison.c, so that the page and `profctl diff` agree.
    * @param {number} ns
    * @param {number} baselineNs
    */
   isNoise(ns, baselineNs) {
     const period = this.total.ns[0] / (this.data.profile.samples || 1);
     const baselinePeriod = this.total.baselineNs[0] / (this.data.baseline?.samples || 1);
-    const deviation = Math.sqrt(ns * period + baselineNs * baselinePeriod);
+    const pooled = ns * baselinePeriod + baselineNs * period;
+    const separate = ns * period + baselineNs * baselinePeriod;
+    const deviation = Math.sqrt(Math.max(pooled, separate));
     return Math.abs(ns - baselineNs) <= this.data.noiseSigmas * deviation;
   }
 }
