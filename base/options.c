@@ -84,6 +84,15 @@ int usage_error(const struct usage *usage, const char *format, ...)
 	return EXIT_USAGE;
 }
 
+int option_choose(const char *what, const char *value, const char *const *names, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(value, names[i]) == 0)
+			return (int)i;
+	return log_failure(-EINVAL, "Unknown %s '%s'. Did you mean '%s'?", what, value,
+	                   suggest_nearest(value, names, count));
+}
+
 /* Finds by name if one is given, else by letter. */
 static struct match find_option(const struct parser *p, const char *name, char letter)
 {

@@ -61,5 +61,8 @@ struct operands {
 int options_parse(const struct usage *usage, const struct option_group *groups, int argc,
                   char **argv, struct operands *ret_operands);
 
+/* The index of value among names. Otherwise logs the nearest and returns -EINVAL. */
+int option_choose(const char *what, const char *value, const char *const *names, size_t count);
+
 /* Logs a mistake in the command line, points to --help and returns EXIT_USAGE. */
 int usage_error(const struct usage *usage, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -14,10 +14,16 @@ struct command {
 };
 
 static const struct command commands[] = {
-	{ "agents", command_agents, "List the processes with an agent, and their signals" },
+	{ "record", command_record, "Profile a command or running processes now" },
 	{ "report", command_report, "Show recordings or the history, in any format" },
+	{ "top", command_top, "Watch the hottest processes and functions live" },
+	{ "timeline", command_timeline, "Draw each service's CPU use over time" },
+	{ "callers", command_callers, "Show who calls a function and what it calls" },
+	{ "diff", command_diff, "Compare two recordings, time ranges or label values" },
+	{ "spans", command_spans, "Infer trace spans from wall-clock samples" },
 	{ "serve", command_serve, "Show the history in a browser, and to scrapers" },
 	{ "status", command_status, "Show the daemon's rate, cost, store and losses" },
+	{ "agents", command_agents, "List the processes with an agent, and their signals" },
 };
 
 static const struct usage usage = { .command = "profctl" };

@@ -70,12 +70,6 @@ bool frame_is_named(const struct profile_frame *frame, const char *name)
 	       (strcmp(frame->name, name) == 0 || strcmp(frame->function, name) == 0);
 }
 
-static void add_value(struct profile_value *sum, struct profile_value value)
-{
-	sum->count += value.count;
-	sum->ns += value.ns;
-}
-
 static bool tally_init(struct tally *t, size_t frame_count)
 {
 	t->values = calloc(frame_count, sizeof(*t->values));
@@ -92,7 +86,7 @@ static void tally_release(struct tally *t)
 static void tally_add(struct tally *t, uint32_t frame, uint32_t node, struct profile_value value)
 {
 	if (t->last_node[frame] != node)
-		add_value(&t->values[frame], value);
+		profile_value_add(&t->values[frame], value);
 	t->last_node[frame] = node;
 }
 
@@ -123,10 +117,10 @@ int neighbours_find(const struct profile *p, const char *name, struct neighbours
 			if (i + 1 < depth)
 				tally_add(&callees, path[i + 1], node, value);
 			else
-				add_value(&n.self, value);
+				profile_value_add(&n.self, value);
 		}
 		if (on_stack)
-			add_value(&n.total, value);
+			profile_value_add(&n.total, value);
 	}
 	if (ranking_from_values(p, callers.values, &n.callers) < 0 ||
 	    ranking_from_values(p, callees.values, &n.callees) < 0)

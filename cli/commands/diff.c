@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/parse.h"
-#include "base/suggest.h"
 #include "base/text.h"
 #include "cli/analysis/comparison_print.h"
 #include "cli/analysis/stable.h"
@@ -71,9 +70,9 @@ static const struct usage usage = {
 	.synopsis =
 		"(BEFORE.profd AFTER.profd | [FILE.profd] --before SIDE --after SIDE) [OPTIONS]",
 	.summary = "Compares two profiles in CPU seconds, and leaves out changes within sampling "
-	           "noise.\n"
+		   "noise.\n"
 		   "A SIDE is a range of time, FROM..TO, or a label, KEY=VALUE; repeat the option "
-	           "for\n"
+		   "for\n"
 		   "both. Selectors apply to both sides.",
 	.examples =
 		"profctl diff old.profd new.profd --fail-over 10%\n"
@@ -101,15 +100,6 @@ static void diff_release(struct diff *d)
 		buffer_release(&side->title);
 		query_release(&side->query);
 	}
-}
-
-static int choose(const char *flag, const char *value, const char *const *names, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (strcmp(value, names[i]) == 0)
-			return (int)i;
-	return log_failure(-EINVAL, "diff has no %s '%s'. Did you mean '%s'?", flag, value,
-	                   suggest_nearest(value, names, count));
 }
 
 static void add_to_title(struct side *side, const char *text)
@@ -152,7 +142,7 @@ static int apply(void *target, int id, const char *value)
 	case OPTION_AFTER:
 		return narrow_side(&d->sides[id == OPTION_AFTER], value);
 	case OPTION_SCALE:
-		r = choose("--scale", value, scale_names, ARRAY_SIZE(scale_names));
+		r = option_choose("--scale", value, scale_names, ARRAY_SIZE(scale_names));
 		d->scale = (enum scale)MAX(r, 0);
 		break;
 	case OPTION_FAIL_OVER:
@@ -232,15 +222,16 @@ static int choose_style(const struct diff *d)
 	static const char *const extensions[] = { ".txt", ".json", ".html" };
 
 	if (d->style_name)
-		return choose("--format", d->style_name, style_names, ARRAY_SIZE(style_names));
+		return option_choose("--format", d->style_name, style_names,
+		                     ARRAY_SIZE(style_names));
 	if (d->as_json)
 		return STYLE_JSON;
 	if (!d->path || strcmp(d->path, "-") == 0)
 		return STYLE_TEXT;
 
 	const char *extension = strrchr(d->path, '.');
-	return choose("output extension", extension ? extension : "", extensions,
-	              ARRAY_SIZE(extensions));
+	return option_choose("extension for -o", extension ? extension : "", extensions,
+	                     ARRAY_SIZE(extensions));
 }
 
 static int load_sides(struct diff *d)

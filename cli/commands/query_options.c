@@ -20,6 +20,7 @@ enum {
 	OPTION_DEBUG_DIR,
 	OPTION_NATIVE,
 	OPTION_HIDE_IDLE,
+	OPTION_LEAF,
 	OPTION_FORMAT,
 	OPTION_TOTAL,
 	OPTION_NOBATCH,
@@ -53,6 +54,7 @@ static const struct option_spec view_specs[] = {
 	{ OPTION_DEBUG_DIR, "debug-dir", "DIR", "Also look for debug files here" },
 	{ OPTION_NATIVE, "native", NULL, "Show an interpreter's own frames" },
 	{ OPTION_HIDE_IDLE, "hide-idle", NULL, "Leave out threads that never ran" },
+	{ OPTION_LEAF, "leaf", NULL, "Keep only each sample's innermost frame" },
 	{ 0 },
 };
 

@@ -25,6 +25,7 @@ struct session {
 	int signal_fd;
 	uint64_t start_ns;
 	uint64_t heard_ns; /* When the daemon last sent something, or was asked to stop. */
+	bool awaits_control;
 	bool stopping;
 	bool interrupted;
 	bool shows_progress;
@@ -157,8 +158,10 @@ static void take_control(struct session *s)
 {
 	char ignored;
 
-	if (read(s->settings->control_fd, &ignored, 1) <= 0)
+	/* A program that closes all its descriptors has not asked for the end. */
+	if (read(s->settings->control_fd, &ignored, 1) > 0)
 		stop(s);
+	s->awaits_control = false;
 }
 
 static void tell_controller(const struct session *s, char news)
@@ -186,7 +189,8 @@ static int follow_stream(struct session *s)
 		struct timespec timeout = { .tv_nsec = (long)MIN(left_ns, TICK_NS) };
 		struct pollfd fds[] = {
 			{ .fd = s->signal_fd, .events = POLLIN },
-			{ .fd = s->stopping ? -1 : s->settings->control_fd, .events = POLLIN },
+			{ .fd = s->awaits_control ? s->settings->control_fd : -1,
+			  .events = POLLIN },
 			{ .fd = s->recording.fd, .events = POLLIN },
 		};
 
@@ -249,7 +253,8 @@ int session_run(const struct session_settings *settings)
 	CLEANUP(session_release)
 	struct session s = { .settings = settings,
 		             .recording = CLIENT_RECORDING_NONE,
-		             .signal_fd = -1 };
+		             .signal_fd = -1,
+		             .awaits_control = true };
 	sigset_t inherited_mask;
 
 	/* Whatever can fail does so before the command has run, or an old output been touched. */

@@ -11,8 +11,8 @@ struct session_settings {
 	struct sinks_settings sinks;
 	const struct query *query;
 	uint64_t duration_ns; /* 0 for no limit. */
-	/* Or -1. Gets 'R' once sampling has begun and 'D' once the output is complete; its end of
-	 * file ends the recording. This is how the agent drives profctl. */
+	/* Or -1. Gets 'R' once sampling has begun and 'D' once the output is complete; a byte
+	 * from it ends the recording. This is how the agent drives profctl. */
 	int control_fd;
 };
 

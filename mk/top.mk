@@ -1,0 +1,2 @@
+# `profctl top` draws through curses.
+CLI_LIBS += -lncursesw -ltinfo
