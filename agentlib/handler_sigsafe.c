@@ -1,0 +1,202 @@
+/* handler_sigsafe.c - answers the kernel side's signal with what only the process knows. */
+#include "agentlib/handler.h"
+
+#include <errno.h>
+#include <ucontext.h>
+
+#include "agentlib/backtrace.h"
+#include "agentlib/block.h"
+#include "agentlib/clock.h"
+#include "agentlib/threads.h"
+#include "proto/recording.h"
+
+#define MAX_LINE ((1U << 24) - 1)
+
+struct profd_sample {
+	struct block *block;
+	struct agent_answer_record *record;
+	unsigned runtime;
+	struct agent_answer_frame frames[2 * AGENT_MAX_FRAMES];
+};
+
+/* What collect_and_append needs, with a callback's share. */
+#define COLLECT_STACK_BYTES                                                                        \
+	(sizeof(struct profd_sample) + PROFD_RUNTIME_STACK_BYTES + (size_t)16 * 1024)
+
+_Static_assert(PROFD_RUNTIMES_MAX == AGENT_MAX_RUNTIMES, "the hook and the block must agree");
+_Static_assert(PROFD_RUNTIME_FRAMES_MAX == AGENT_MAX_FRAMES, "the hook and the block must agree");
+_Static_assert(FRAME_RUNTIME + PROFD_FRAME_JAVA == FRAME_JAVA, "kinds are converted by addition");
+
+const struct handler_runtime *_Atomic handler_runtimes[AGENT_MAX_RUNTIMES];
+_Atomic profd_backtracer handler_backtracer;
+
+static size_t kept_length(const char *text, uint32_t length)
+{
+	return text ? MIN(length, PROFD_RUNTIME_TEXT_MAX) : 0;
+}
+
+EXPORT int profd_sample_add(struct profd_sample *sample, const struct profd_frame *frame)
+{
+	if (!sample || !frame || frame->size < sizeof(*frame))
+		return PROFD_ERRUSE;
+
+	struct agent_answer_record *record = sample->record;
+	if (record->runtime_frames == AGENT_MAX_FRAMES) {
+		record->flags |= AGENT_ANSWER_RUNTIME_CUT;
+		return PROFD_ERRMEM;
+	}
+
+	const struct block_name name = {
+		.name = frame->name ? frame->name : "",
+		.source = frame->source ? frame->source : "",
+		.name_length = kept_length(frame->name, frame->name_length),
+		.source_length = kept_length(frame->source, frame->source_length),
+		.kind = (uint16_t)(FRAME_RUNTIME + frame->kind),
+	};
+	sample->frames[record->runtime_frames++] = (struct agent_answer_frame){
+		.anchor = frame->anchor,
+		.name = block_intern(sample->block, &name),
+		.line = (frame->line <= MAX_LINE ? frame->line : 0) & MAX_LINE,
+		.anchor_kind = frame->anchor_kind & 7U,
+		.flags = frame->flags & 7U,
+		.runtime = sample->runtime & 3U,
+	};
+	return PROFD_SUCCESS;
+}
+
+static void ask_runtimes(struct profd_sample *sample, void *ucontext)
+{
+	struct agent_answer_record *record = sample->record;
+
+	for (unsigned i = 0; i < AGENT_MAX_RUNTIMES; i++) {
+		const struct handler_runtime *runtime = handler_runtimes[i];
+		const uint16_t frames_before = record->runtime_frames;
+		const uint32_t flags_before = record->flags;
+
+		if (!runtime)
+			continue;
+		sample->runtime = i;
+
+		int reason = runtime->callback(sample, ucontext, runtime->data);
+		if (reason) {
+			record->runtime_frames = frames_before;
+			record->flags = flags_before;
+			record->reasons[i] = (uint8_t)MIN((unsigned)reason, UINT8_MAX);
+		}
+	}
+}
+
+/* Not inlined, so that its array is off the stack while the runtimes run. */
+__attribute__((noinline)) static void ask_backtracer(struct profd_sample *sample, void *ucontext)
+{
+	const profd_backtracer backtracer = handler_backtracer;
+	struct agent_answer_record *record = sample->record;
+	uintptr_t pcs[AGENT_MAX_FRAMES];
+	bool whole = true;
+
+	if (!backtracer)
+		return;
+
+	size_t count = backtracer == backtrace_default
+	                       ? backtrace_walk(ucontext, pcs, ARRAY_SIZE(pcs), &whole)
+	                       : backtracer(ucontext, pcs, ARRAY_SIZE(pcs));
+	if (!whole || count >= ARRAY_SIZE(pcs))
+		record->flags |= AGENT_ANSWER_NATIVE_CUT;
+
+	record->native_frames = (uint16_t)MIN(count, ARRAY_SIZE(pcs));
+	for (size_t i = 0; i < record->native_frames; i++)
+		sample->frames[record->runtime_frames + i] =
+			(struct agent_answer_frame){ .anchor = pcs[i] };
+}
+
+/* Not inlined, so that the handler itself fits on a small stack. */
+__attribute__((noinline)) static void collect_and_append(struct agent_answer_record *record,
+                                                         void *ucontext)
+{
+	struct profd_sample sample;
+
+	sample.block = process_block;
+	sample.record = record;
+	ask_runtimes(&sample, ucontext);
+	ask_backtracer(&sample, ucontext);
+	if (record->runtime_frames)
+		sample.block->runtime_samples++;
+	block_append(sample.block, record, sample.frames);
+}
+
+/* Calls function(record, ucontext) with its stack at top. */
+void handler_call_on_stack(struct agent_answer_record *record, void *ucontext,
+                           void (*function)(struct agent_answer_record *, void *), void *top);
+__asm__(".pushsection .text\n"
+        ".globl handler_call_on_stack\n"
+        ".hidden handler_call_on_stack\n"
+        ".type handler_call_on_stack, @function\n"
+        "handler_call_on_stack:\n"
+        ".cfi_startproc\n"
+        "	push %rbp\n"
+        ".cfi_def_cfa_offset 16\n"
+        ".cfi_offset %rbp, -16\n"
+        "	mov %rsp, %rbp\n"
+        ".cfi_def_cfa_register %rbp\n"
+        "	mov %rcx, %rsp\n"
+        "	call *%rdx\n"
+        "	leave\n"
+        ".cfi_def_cfa %rsp, 8\n"
+        "	ret\n"
+        ".cfi_endproc\n"
+        ".size handler_call_on_stack, . - handler_call_on_stack\n"
+        ".popsection");
+
+static bool anything_to_collect(void)
+{
+	for (size_t i = 0; i < AGENT_MAX_RUNTIMES; i++)
+		if (handler_runtimes[i])
+			return true;
+	return handler_backtracer != NULL;
+}
+
+static void answer(struct block *block, ucontext_t *context)
+{
+	struct agent_answer_record record = {
+		.time_ns = sample_clock_ns(),
+		.thread_pointer = thread_pointer(),
+		.ip = (uint64_t)context->uc_mcontext.gregs[REG_RIP],
+		.sp = (uint64_t)context->uc_mcontext.gregs[REG_RSP],
+	};
+	/* The program may have installed a small alternate stack of its own, as Python's
+	 * faulthandler and Rust do. */
+	size_t room = (uintptr_t)&record - (uintptr_t)context->uc_stack.ss_sp;
+	bool has_room = room >= COLLECT_STACK_BYTES && room < context->uc_stack.ss_size;
+
+	block->samples++;
+	if (!anything_to_collect() || (!has_room && !thread_stack))
+		block_append(block, &record, NULL);
+	else if (has_room)
+		collect_and_append(&record, context);
+	else
+		handler_call_on_stack(&record, context, collect_and_append,
+		                      thread_stack + THREAD_STACK_BYTES);
+}
+
+/* To the program our signal has its default action, so one that somebody else sent gets it. */
+static void take_default_action(int signal)
+{
+	const uint64_t default_action[4] = { 0 }; /* The kernel's struct sigaction, as SIG_DFL. */
+
+	if (signal == SIGURG)
+		return;
+	RAW_SYSCALL(SYS_rt_sigaction, signal, default_action, NULL, KERNEL_SIGSET_BYTES);
+	RAW_SYSCALL(SYS_tkill, RAW_SYSCALL(SYS_gettid), signal);
+}
+
+void handler_answer(int signal, siginfo_t *info, void *ucontext)
+{
+	const int saved_errno = errno;
+	struct block *block = block_current();
+
+	if (!handler_signal_is_ours(info))
+		take_default_action(signal);
+	else if (block)
+		answer(block, ucontext);
+	errno = saved_errno;
+}

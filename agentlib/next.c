@@ -1,0 +1,32 @@
+/* next.c - finds the functions that the agent's wrappers stand in front of. */
+#include "agentlib/next.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#define NEXT_NAME(name) #name,
+static const char *const names[] = { WRAPPED_FUNCTIONS(NEXT_NAME) };
+
+static void *_Atomic addresses[NEXT_FUNCTIONS];
+static atomic_bool resolved;
+
+void *next_if_resolved(enum next_function function)
+{
+	return addresses[function];
+}
+
+void *next_address(enum next_function function)
+{
+	if (!addresses[function] && !resolved)
+		addresses[function] = dlsym(RTLD_NEXT, names[function]);
+	return addresses[function];
+}
+
+void next_resolve(void)
+{
+	for (enum next_function function = 0; function < NEXT_FUNCTIONS; function++)
+		if (!next_address(function))
+			dlerror(); /* The program must not find our failure there. */
+	resolved = true;
+}

@@ -1,0 +1,343 @@
+/* recorder.c - runs a `profctl record` of this process, which is not its child. */
+#include "agentlib/recorder.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "agentlib/clock.h"
+
+#define START_TIMEOUT_NS (60 * NS_PER_S)
+#define FINISH_TIMEOUT_NS (30 * NS_PER_S)
+#define SPAWN_STACK_BYTES ((size_t)64 << 10)
+#define CONTROL_FD 3
+#define FIRST_HELD_FD 512 /* Out of the way of programs that expect to get 3 next. */
+#define KEPT_VARIABLES 5
+
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
+struct command {
+	char program[PATH_MAX];
+	char pid[16];
+	char interval[32];
+	const char *argv[24];
+	const char *envp[KEPT_VARIABLES + 1];
+	int control_fd;
+	int stdout_fd; /* -1 for /dev/null, like stderr_fd. */
+	int stderr_fd;
+	char *stacks;
+	pid_t pid_started;
+	int error;
+};
+
+int held_fd_get(const struct held_fd *held)
+{
+	struct stat st;
+
+	if (!held->inode || fstat(held->fd, &st) < 0)
+		return -1;
+	return S_ISSOCK(st.st_mode) && st.st_ino == held->inode ? held->fd : -1;
+}
+
+void held_fd_close(struct held_fd *held)
+{
+	if (held_fd_get(held) >= 0)
+		RAW_SYSCALL(SYS_close, held->fd);
+	held->inode = 0;
+}
+
+/* Returns the other end. */
+static int hold_socket(struct held_fd *held)
+{
+	struct stat st = { 0 };
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+
+	int high = fcntl(ends[0], F_DUPFD_CLOEXEC, FIRST_HELD_FD);
+	if (high >= 0)
+		close(ends[0]);
+	held->fd = high >= 0 ? high : ends[0];
+	fstat(held->fd, &st);
+	held->inode = st.st_ino;
+	return ends[1];
+}
+
+static bool try_program(struct command *command, const char *folder, size_t len, const char *name)
+{
+	return snprintf(command->program, PATH_MAX, "%.*s/%s", (int)len, folder, name) < PATH_MAX &&
+	       access(command->program, X_OK) == 0;
+}
+
+/* The profctl that was built or installed with this library, else the first on PATH. */
+static bool find_profctl(struct command *command)
+{
+	static const char *const places[] = { "profctl", "../bin/profctl", "../../bin/profctl" };
+	const char *path = secure_getenv("PATH");
+	Dl_info self;
+
+	if (dladdr(places, &self) && strrchr(self.dli_fname, '/')) {
+		size_t len = (size_t)(strrchr(self.dli_fname, '/') - self.dli_fname);
+
+		for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+			if (try_program(command, self.dli_fname, len, places[i]))
+				return true;
+	}
+	for (path = path ? path : "/usr/local/bin:/usr/bin"; *path; path += *path == ':') {
+		size_t len = strcspn(path, ":");
+
+		if (*path == '/' && try_program(command, path, len, "profctl"))
+			return true;
+		path += len;
+	}
+	return false;
+}
+
+static void build_arguments(struct command *command, const struct agent_options *options,
+                            const char *path, bool leaf)
+{
+	const char *const fixed[] = {
+		"profctl",
+		"record",
+		"-q",
+		"--no-children",
+		"--control-fd=3",
+		"-p",
+		command->pid,
+		"-o",
+		path ? path : "-",
+		"-e",
+		options->event == AGENT_EVENT_WALL ? "wall" : "cpu",
+	};
+	const char *format = path ? options->format : "profd";
+	const char **next = command->argv + ARRAY_SIZE(fixed);
+
+	memcpy(command->argv, fixed, sizeof(fixed));
+	(void)snprintf(command->pid, sizeof(command->pid), "%d", getpid());
+	if (options->interval_ns) {
+		(void)snprintf(command->interval, sizeof(command->interval), "%lluns",
+		               (unsigned long long)options->interval_ns);
+		*next++ = "-i";
+		*next++ = command->interval;
+	}
+	if (format) {
+		*next++ = "--format";
+		*next++ = format;
+	}
+	if (options->monotonic)
+		*next++ = "--clock=m";
+	if (options->nobatch)
+		*next++ = "--nobatch";
+	if (leaf)
+		*next = "--leaf";
+}
+
+/* Above all, profctl must not inherit the preload and record itself. */
+static void build_environment(struct command *command)
+{
+	static const char *const kept[KEPT_VARIABLES] = {
+		"PROFD_RUNTIME_DIR=", "PROFD_STATE_DIR=", "PATH=", "TMPDIR=", "TZ=",
+	};
+	size_t count = 0;
+
+	for (char **entry = environ; entry && *entry; entry++)
+		for (size_t i = 0; i < ARRAY_SIZE(kept) && count < KEPT_VARIABLES; i++)
+			if (strncmp(*entry, kept[i], strlen(kept[i])) == 0)
+				command->envp[count++] = *entry;
+}
+
+/* This and start_orphan share the suspended caller's memory, so they use raw system calls. */
+static int exec_profctl(void *argument)
+{
+	struct command *command = argument;
+	const uint64_t default_action[4] = { 0 };
+	const uint64_t no_signals = 0;
+	long null_fd = RAW_SYSCALL(SYS_openat, AT_FDCWD, "/dev/null", O_RDWR);
+	long fds[] = { -1, command->stdout_fd, command->stderr_fd, command->control_fd };
+
+	/* In two steps, as one may lie where another must go. */
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		fds[i] = RAW_SYSCALL(SYS_fcntl, fds[i] < 0 ? null_fd : fds[i], F_DUPFD,
+		                     CONTROL_FD + 1);
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		RAW_SYSCALL(SYS_dup2, fds[i], i);
+	RAW_SYSCALL(SYS_close_range, CONTROL_FD + 1, ~0U, 0);
+
+	RAW_SYSCALL(SYS_setsid);
+	for (int signal = 1; signal < _NSIG; signal++)
+		RAW_SYSCALL(SYS_rt_sigaction, signal, default_action, NULL, KERNEL_SIGSET_BYTES);
+	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, KERNEL_SIGSET_BYTES);
+
+	command->error =
+		(int)RAW_SYSCALL(SYS_execve, command->program, command->argv, command->envp);
+	return 1;
+}
+
+static int start_orphan(void *argument)
+{
+	struct command *command = argument;
+
+	command->pid_started = clone(exec_profctl, command->stacks + SPAWN_STACK_BYTES,
+	                             CLONE_VM | CLONE_VFORK | SIGCHLD, command);
+	if (command->pid_started < 0)
+		command->error = -EAGAIN;
+	return 0;
+}
+
+/* The child in between has no exit signal, so the program sees no SIGCHLD and its wait finds
+ * nothing. Nor do its fork handlers run. */
+static int spawn(struct command *command)
+{
+	const uint64_t all_signals = ~UINT64_C(0);
+	uint64_t old_mask = 0;
+
+	command->stacks = mmap(NULL, 2 * SPAWN_STACK_BYTES, PROT_READ | PROT_WRITE,
+	                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+	if (command->stacks == MAP_FAILED)
+		return -errno;
+
+	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &old_mask, KERNEL_SIGSET_BYTES);
+	pid_t child = clone(start_orphan, command->stacks + 2 * SPAWN_STACK_BYTES,
+	                    CLONE_VM | CLONE_VFORK, command);
+	if (child < 0)
+		command->error = -errno;
+	else
+		RAW_SYSCALL(SYS_wait4, child, NULL, __WALL, NULL);
+	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &old_mask, NULL, KERNEL_SIGSET_BYTES);
+
+	munmap(command->stacks, 2 * SPAWN_STACK_BYTES);
+	return command->error;
+}
+
+static bool wait_readable(long fd, uint64_t timeout_ns)
+{
+	struct pollfd request = { .fd = (int)fd, .events = POLLIN };
+	uint64_t end_ns = sample_clock_ns() + timeout_ns;
+
+	for (uint64_t now_ns; (now_ns = sample_clock_ns()) < end_ns;) {
+		long r = RAW_SYSCALL(SYS_poll, &request, 1, (end_ns - now_ns) / NS_PER_MS + 1);
+		if (r != -EINTR)
+			return r > 0;
+	}
+	return false;
+}
+
+/* profctl sends 'R' when it records and 'D' when it is done. Returns 0 if it has gone. */
+static int read_news(int fd, uint64_t timeout_ns)
+{
+	unsigned char news = 0;
+
+	if (!wait_readable(fd, timeout_ns))
+		return -ETIMEDOUT;
+	RAW_SYSCALL(SYS_read, fd, &news, 1);
+	return news;
+}
+
+/* The 22nd field of proc_pid_stat(5), or 0. */
+static unsigned long long read_start_ticks(const char *stat_path)
+{
+	char text[1024];
+
+	system_read_text(stat_path, text, sizeof(text));
+
+	const char *field = strrchr(text, ')');
+	for (int i = 2; field && i < 22; i++)
+		field = strchr(field + 1, ' ');
+	return field ? strtoull(field, NULL, 10) : 0;
+}
+
+static int launch(struct recorder *recorder, struct command *command, const char *path)
+{
+	CLEANUP(closep) int control = hold_socket(&recorder->control);
+	if (control < 0)
+		return control;
+
+	CLEANUP(closep) int stream = -1;
+	if (!path) {
+		stream = hold_socket(&recorder->stream);
+		if (stream < 0)
+			return stream;
+	}
+
+	bool to_stdout = path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
+	command->control_fd = control;
+	command->stdout_fd = to_stdout ? STDOUT_FILENO : stream;
+	return spawn(command);
+}
+
+int recorder_start(struct recorder *recorder, const struct agent_options *options, const char *path,
+                   bool leaf)
+{
+	struct command command = { .stderr_fd = options->quiet ? -1 : STDERR_FILENO };
+
+	if (!find_profctl(&command))
+		return -ENOENT;
+	build_arguments(&command, options, path, leaf);
+	build_environment(&command);
+
+	int r = launch(recorder, &command, path);
+	if (r == 0)
+		r = read_news(recorder->control.fd, START_TIMEOUT_NS);
+	if (r != 'R') {
+		recorder_forget(recorder);
+		return r < 0 ? r : -ECONNREFUSED;
+	}
+
+	recorder->pid = command.pid_started;
+	(void)snprintf(recorder->stat_path, sizeof(recorder->stat_path), "/proc/%d/stat",
+	               recorder->pid);
+	recorder->start_ticks = read_start_ticks(recorder->stat_path);
+	recorder->owner = getpid();
+	return 0;
+}
+
+/* For when the program has closed our socket. */
+static int finish_by_signal(const struct recorder *recorder)
+{
+	long pidfd = RAW_SYSCALL(SYS_pidfd_open, recorder->pid, 0);
+	int r = -EIO;
+
+	if (pidfd < 0)
+		return r;
+	if (recorder->start_ticks &&
+	    read_start_ticks(recorder->stat_path) == recorder->start_ticks &&
+	    RAW_SYSCALL(SYS_pidfd_send_signal, pidfd, SIGTERM, NULL, 0) == 0)
+		r = wait_readable(pidfd, FINISH_TIMEOUT_NS) ? 0 : -ETIMEDOUT;
+	RAW_SYSCALL(SYS_close, pidfd);
+	return r;
+}
+
+int recorder_finish(struct recorder *recorder)
+{
+	if (!recorder->owner || recorder->owner != RAW_SYSCALL(SYS_getpid))
+		return 0;
+	recorder->owner = 0;
+
+	int fd = held_fd_get(&recorder->control);
+	if (fd < 0)
+		return finish_by_signal(recorder);
+
+	RAW_SYSCALL(SYS_sendto, fd, "S", 1, MSG_NOSIGNAL);
+	int news = read_news(fd, FINISH_TIMEOUT_NS);
+	held_fd_close(&recorder->control);
+	if (news == 'D')
+		return 0;
+	return news < 0 ? news : -EIO;
+}
+
+void recorder_forget(struct recorder *recorder)
+{
+	held_fd_close(&recorder->control);
+	held_fd_close(&recorder->stream);
+	recorder->owner = 0;
+}

@@ -1,0 +1,12 @@
+/* seccomp.h - keeps the agent from tripping a filter that the program installs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whether the program has asked for a seccomp filter. From then on, any system call that the
+ * agent added could be fatal, so it makes none unless the program calls its API. */
+bool seccomp_is_confined(void);
+
+/* How many filters the calling thread has. */
+uint32_t seccomp_count_filters(void);

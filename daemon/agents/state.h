@@ -1,0 +1,35 @@
+/* state.h - the fields of struct agent, for the files of this folder alone. */
+#pragma once
+
+#include "daemon/agents/agent.h"
+#include "daemon/agents/names.h"
+
+struct agent_runtime_counts {
+	uint64_t samples;
+	uint64_t reasons[AGENT_MAX_REASONS];
+};
+
+struct agent {
+	struct agent_host *host;
+	struct agent_user *user;
+	int fd;
+	ino_t inode;
+	uint32_t version;
+	struct agent_name_table names;
+	struct agent_ring *ring;
+
+	uint64_t settings_checksum;
+	struct agent_settings settings;
+	bool settings_changed; /* Since agent_refresh last said so. */
+	uint64_t asked_interval_ns;
+	struct agent_runtime *runtimes; /* settings.runtime_count of them. */
+
+	uint64_t round_ns; /* When the ring was last read. */
+	uint64_t newest_sample_ns;
+	uint64_t last_search_ns;
+
+	uint64_t verdicts[AGENT_VERDICTS];
+	uint64_t answered;
+	uint64_t unanswered;
+	struct agent_runtime_counts runtime_counts[AGENT_MAX_RUNTIMES];
+};
