@@ -1,19 +1,179 @@
-/* backtrace_sigsafe.c - the agent's own walk of the native stack. */
+/* backtrace_sigsafe.c - walks the native stack by its unwind tables, inside the handler.
+ *
+ * glibc's backtrace() will not do: it loads libgcc, can take locks, and faults on a bad frame. */
 #include "agentlib/backtrace.h"
 
+#include <errno.h>
 #include <ucontext.h>
 
-void backtrace_prepare(void)
+#include "agentlib/cfi.h"
+#include "agentlib/system.h"
+
+#define EXPRESSION_DEPTH 8
+
+/* DW_OP_*: what PLTs, signal frames and realigned stacks use. */
+enum {
+	OP_DEREF = 0x06,
+	OP_AND = 0x1a,
+	OP_MUL = 0x1e,
+	OP_PLUS = 0x22,
+	OP_PLUS_UCONST = 0x23,
+	OP_SHL = 0x24,
+	OP_GE = 0x2a,
+	OP_LIT0 = 0x30,
+	OP_LIT31 = 0x4f,
+	OP_BREG0 = 0x70,
+};
+
+struct walk {
+	uintptr_t registers[CFI_COLUMNS];
+	uintptr_t readable_page;
+	bool interrupted; /* Else the pc is a return address, which may lie past its function. */
+	bool failed;
+};
+
+/* The kernel reads the new mask before it looks at the invalid operation, and changes nothing. */
+static bool is_readable(uintptr_t address)
 {
+	return address && RAW_SYSCALL(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_BYTES) == -EINVAL;
+}
+
+static uintptr_t read_word(struct walk *walk, uintptr_t address)
+{
+	uintptr_t page = address & ~(PAGE_BYTES - 1);
+
+	if (address % sizeof(uintptr_t) != 0 || !page ||
+	    (page != walk->readable_page && !is_readable(address))) {
+		walk->failed = true;
+		return 0;
+	}
+	walk->readable_page = page;
+	return *(const uintptr_t *)address;
+}
+
+static bool combine(uint8_t op, uintptr_t *left, uintptr_t right)
+{
+	if (op == OP_AND)
+		*left &= right;
+	else if (op == OP_MUL)
+		*left *= right;
+	else if (op == OP_PLUS)
+		*left += right;
+	else if (op == OP_SHL)
+		*left <<= right % 64;
+	else if (op == OP_GE)
+		*left = (intptr_t)*left >= (intptr_t)right;
+	else
+		return false;
+	return true;
+}
+
+static uintptr_t evaluate(struct walk *walk, const struct cfi_rule *rule, uintptr_t cfa)
+{
+	struct cursor c = cursor_over(rule->expression, rule->expression_len);
+	uintptr_t stack[EXPRESSION_DEPTH] = { cfa };
+	size_t top = 0;
+
+	while (cursor_left(&c)) {
+		uint8_t op = cursor_u8(&c);
+		bool has_room = top + 1 < EXPRESSION_DEPTH;
+
+		if (op >= OP_LIT0 && op <= OP_LIT31 && has_room)
+			stack[++top] = (uintptr_t)op - OP_LIT0;
+		else if (op >= OP_BREG0 && op < OP_BREG0 + CFI_COLUMNS && has_room)
+			stack[++top] = walk->registers[op - OP_BREG0] + (uintptr_t)cfi_read_sleb128(&c);
+		else if (op == OP_DEREF)
+			stack[top] = read_word(walk, stack[top]);
+		else if (op == OP_PLUS_UCONST)
+			stack[top] += cursor_uleb128(&c);
+		else if (top > 0 && combine(op, &stack[top - 1], stack[top]))
+			top--;
+		else
+			c.failed = true;
+	}
+	walk->failed |= c.failed;
+	return stack[top];
+}
+
+static uintptr_t apply(struct walk *walk, const struct cfi_rule *rule, uintptr_t cfa, uintptr_t same)
+{
+	switch (rule->how) {
+	case CFI_AT_OFFSET:
+		return read_word(walk, cfa + (uintptr_t)rule->value);
+	case CFI_AT_EXPRESSION:
+		return read_word(walk, evaluate(walk, rule, cfa));
+	case CFI_IS_REGISTER:
+		return walk->registers[rule->reg] + (uintptr_t)rule->value;
+	case CFI_IS_EXPRESSION:
+		return evaluate(walk, rule, cfa);
+	case CFI_SAME:
+		return same;
+	default:
+		return 0;
+	}
+}
+
+static bool find_object(uintptr_t pc, struct loaded_object *ret)
+{
+	if (loaded_objects.find)
+		return loaded_objects.find(pc, ret) == 0;
+
+	for (size_t i = 0; i < loaded_objects.count; i++) {
+		if (pc >= loaded_objects.items[i].start && pc < loaded_objects.items[i].end) {
+			*ret = loaded_objects.items[i];
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Moves to the caller. Returns false at the root, and with walk->failed if it cannot. */
+static bool step(struct walk *walk)
+{
+	uintptr_t pc = walk->registers[CFI_RETURN_ADDRESS] - !walk->interrupted;
+	uintptr_t caller[CFI_COLUMNS];
+	struct loaded_object object;
+	struct cfi_row row;
+
+	walk->failed = !find_object(pc, &object) ||
+	               !cfi_find_row(&object, pc, &row, &walk->interrupted);
+	if (walk->failed || row.columns[CFI_RETURN_ADDRESS].how == CFI_UNDEFINED)
+		return false;
+
+	uintptr_t cfa = apply(walk, &row.cfa, 0, 0);
+	for (size_t i = 0; i < CFI_COLUMNS; i++)
+		caller[i] = apply(walk, &row.columns[i], cfa,
+		                  i == UNWIND_RSP ? cfa : walk->registers[i]);
+
+	/* Only a signal frame may lead to another stack, and every return leads into code. */
+	walk->failed |= (!walk->interrupted && caller[UNWIND_RSP] < walk->registers[UNWIND_RSP]) ||
+	                !find_object(caller[CFI_RETURN_ADDRESS], &object);
+	memcpy(walk->registers, caller, sizeof(caller));
+	return !walk->failed;
 }
 
 size_t backtrace_walk(const void *ucontext, uintptr_t *pcs, size_t max, bool *ret_whole)
 {
+	static const uint8_t in_dwarf_order[CFI_COLUMNS] = {
+		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+		REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+	};
+	const ucontext_t *context = ucontext;
+	struct walk walk = { .interrupted = true };
+	size_t count = 0;
+
+	for (size_t i = 0; i < CFI_COLUMNS; i++)
+		walk.registers[i] = (uintptr_t)context->uc_mcontext.gregs[in_dwarf_order[i]];
+
 	*ret_whole = false;
-	if (max == 0)
-		return 0;
-	pcs[0] = (uintptr_t)((const ucontext_t *)ucontext)->uc_mcontext.gregs[REG_RIP];
-	return 1;
+	while (count < max) {
+		pcs[count++] = walk.registers[CFI_RETURN_ADDRESS];
+		if (!step(&walk)) {
+			*ret_whole = !walk.failed;
+			break;
+		}
+	}
+	return count;
 }
 
 size_t backtrace_default(void *ucontext, uintptr_t *pcs, size_t max)
