@@ -15,6 +15,7 @@ struct command {
 
 static const struct command commands[] = {
 	{ "record", command_record, "Profile a command or running processes now" },
+	{ "env", command_env, "Print the lines that load the agent into a service" },
 	{ "report", command_report, "Show recordings or the history, in any format" },
 	{ "top", command_top, "Watch the hottest processes and functions live" },
 	{ "timeline", command_timeline, "Draw each service's CPU use over time" },

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "agentlib/runtimes/lua_vm.h"
-#include "base/macros.h"
+#include "agentlib/system.h"
 
 #define SCANNED_BYTES_MAX (256 << 10)
 /* Pointers that are tried before the first state is found, and again after each. */
@@ -32,7 +32,7 @@ struct search {
 /* A thread's control block sits at the top of its stack. */
 static uintptr_t stack_top(const struct lua_vm *vm, uintptr_t sp)
 {
-	uintptr_t self = (uintptr_t)__builtin_thread_pointer();
+	uintptr_t self = thread_pointer();
 
 	if (self - sp < vm->main_stack_top - sp)
 		return sp + MIN(self - sp, STACK_BYTES_MAX);

@@ -1,6 +1,6 @@
 /* memory.h - reads this process's memory through pointers that may be stale, without faulting.
  *
- * Everything but memory_prepare_foreign() is async-signal-safe, and may change errno. */
+ * Everything but memory_prepare_foreign() is async-signal-safe. */
 #pragma once
 
 #include <stdbool.h>

@@ -3,17 +3,16 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
-#include <unistd.h>
+
+#include "agentlib/system.h"
 
 /* rt_sigprocmask copies in the new mask before it looks at `how` (kernel/signal.c), so with an
  * invalid `how` it only tests an address. It is also a call that every sandbox allows. */
 static bool page_is_readable(uintptr_t page)
 {
-	return syscall(SYS_rt_sigprocmask, -1, page << MEMORY_PAGE_SHIFT, NULL, sizeof(uint64_t)) <
-	               0 &&
-	       errno == EINVAL;
+	return RAW_SYSCALL(SYS_rt_sigprocmask, -1, page << MEMORY_PAGE_SHIFT, NULL,
+	                   KERNEL_SIGSET_BYTES) == -EINVAL;
 }
 
 bool memory_is_readable(struct memory *memory, uintptr_t address, size_t size)
@@ -62,7 +61,7 @@ static void copy_through_kernel(const uintptr_t *addresses, size_t count, size_t
 {
 	struct iovec sources[MEMORY_BATCH_MAX];
 	/* Not the pid: the main thread may have exited. */
-	long self = syscall(SYS_gettid);
+	long self = RAW_SYSCALL(SYS_gettid);
 
 	for (size_t i = 0; i < count; i++)
 		sources[i] = (struct iovec){ (void *)memory_trusted(addresses[i]), size };
@@ -70,8 +69,8 @@ static void copy_through_kernel(const uintptr_t *addresses, size_t count, size_t
 	/* The kernel stops at the first unreadable source. */
 	for (size_t done = 0; done < count; done++) {
 		struct iovec rest = { out + done * size, (count - done) * size };
-		long copied = syscall(SYS_process_vm_readv, self, &rest, 1L, &sources[done],
-		                      count - done, 0L);
+		long copied = RAW_SYSCALL(SYS_process_vm_readv, self, &rest, 1, &sources[done],
+		                          count - done);
 
 		done += copied > 0 ? (size_t)copied / size : 0;
 		if (done < count)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "agentlib/runtimes/adapters.h"
-#include "base/macros.h"
+#include "agentlib/system.h"
 
 static struct python python;
 
@@ -59,8 +59,7 @@ static int find_thread_locals(struct dl_phdr_info *info, size_t size, void *data
 			         segment->p_memsz;
 	}
 	if (is_vm && info->dlpi_tls_data) {
-		python.tls_offset =
-			(uintptr_t)info->dlpi_tls_data - (uintptr_t)__builtin_thread_pointer();
+		python.tls_offset = (uintptr_t)info->dlpi_tls_data - thread_pointer();
 		python.tls_bytes = tls_bytes;
 	}
 	return is_vm;

@@ -4,6 +4,8 @@
  * with or without the GIL. Its head may be half pushed or half freed, however. */
 #include "agentlib/runtimes/python.h"
 
+#include "agentlib/system.h"
+
 /* Frames that may refer to a code object which is being made or freed. */
 #define UNSETTLED_FRAMES 2
 #define FRAMES_WALKED_MAX (4 * PROFD_RUNTIME_FRAMES_MAX)
@@ -27,7 +29,7 @@ struct walk {
  * __tls_get_addr and so may allocate. The VM has few such variables: take the one that fits. */
 static uintptr_t find_thread_local_state(struct walk *w)
 {
-	uintptr_t self = (uintptr_t)__builtin_thread_pointer();
+	uintptr_t self = thread_pointer();
 	uintptr_t variables = self + w->python->tls_offset;
 
 	for (size_t at = 0; at + sizeof(uintptr_t) <= w->python->tls_bytes;

@@ -1,6 +1,7 @@
 /* runtimes.c - finds the language runtimes in this process and registers their adapters. */
 #include "agentlib/runtimes/runtimes.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 
 #include "agentlib/runtimes/adapters.h"
@@ -18,4 +19,5 @@ void runtimes_discover(void)
 {
 	python_discover();
 	lua_discover();
+	dlerror(); /* The program must not find our failed look-ups there. */
 }
