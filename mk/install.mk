@@ -57,7 +57,7 @@ uninstall:
 	rm -f $(addprefix $(DESTDIR)$(BINDIR)/,profd profctl) $(INSTALLED_UNITS)
 	rm -f $(DESTDIR)$(SYSUSERSDIR)/profd.conf
 	rm -f $(DESTDIR)$(LIBDIR)/libprofd.so* $(DESTDIR)$(LIBDIR)/pkgconfig/*profd.pc
-	rm -f $(DESTDIR)$(INCLUDEDIR)/profd*.h
+	rm -f $(DESTDIR)$(INCLUDEDIR)/profd*.h $(DESTDIR)$(DATADIR)/man/man3/libprofd.3
 	rm -f $(DESTDIR)$(DATADIR)/man/man1/profctl.1 $(DESTDIR)$(DATADIR)/man/man8/profd.8
 	rm -f $(COMPLETIONS)/profctl $(COMPLETIONS)/profd
 	rm -f $(addprefix $(DESTDIR)$(DOCDIR)/,$(notdir $(wildcard docs/*.*)))

@@ -27,6 +27,7 @@ lint-text:
 
 ifneq ($(filter lint lint-tidy,$(MAKECMDGOALS)),)
 lint-tidy: $(addprefix tidy/,$(LINT_TIDY))
+lint: $(if $(filter cli/web/%.js cli/web/%.css,$(FILES)),lint-web)
 endif
 
 # Some files include generated headers, so build first.

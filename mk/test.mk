@@ -19,7 +19,7 @@ sanitized:
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='$(SANITIZE_CFLAGS)' \
 		WERROR= $(or $(ONLY),unit-tests fuzzers)
 
-test-programs: all sanitized
+test-programs: all sanitized deb
 
 demo:
 	@scripts/packages install build demo
@@ -28,7 +28,7 @@ demo:
 	@tests/run --exec scripts/demo
 
 test:
-	@scripts/packages install build demo test
+	@scripts/packages install build demo test deb
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@tests/run-all
 

@@ -1,0 +1,190 @@
+"""The life of the packaged service on a whole machine, from its install to its purge.
+
+The tests share one guest. All but the last leave the service installed and running.
+"""
+
+import re
+
+import pytest
+
+from harness import BUILD, Profile, workload
+
+from .machine import Machine
+from .service import PACKAGES, SPIN, Service
+
+pytestmark = [pytest.mark.drives_guest, pytest.mark.timeout(600)]
+
+AS_NOBODY = "setpriv --reuid=nobody --regid=nogroup"
+WITH_AGENT = "-p User=nobody -E LD_PRELOAD=libprofd.so.0 -E PROFD_AGENT=1"
+
+
+@pytest.fixture(scope="module")
+def installed():
+    packages = [path for path in BUILD.glob("deb/*.deb") if "dbgsym" not in path.name]
+    if not packages:
+        pytest.skip("run `make deb` first")
+    with Machine(extra_files=[*packages, workload("spin")]) as machine:
+        machine.run(f"dpkg -i {PACKAGES}; systemctl start profd")
+        yield Service(machine)
+
+
+@pytest.fixture
+def service(installed):
+    yield installed
+    print(installed.sh("systemctl stop 'busy-*'; journalctl -o cat -u profd -n 25"))
+
+
+def test_the_default_service_records_the_whole_machine(service):
+    service.spin("first", seconds=3)
+    assert service.wait_for_stacks("--unit first").whole_share > 0.9
+    assert "spin_inner" in service.sh("profctl report")
+    assert any(name.endswith("_[k]") for name in service.report("").names)
+    assert re.search(r"\d+ Hz", service.show("StatusText"))
+    service.sh("profctl doctor")
+
+
+def test_the_unit_is_confined(service):
+    service.sh("systemd-analyze security --threshold=35 profd.service")
+    status = service.sh(f"cat /proc/{service.show('MainPID')}/status")
+    cap_sys_admin = 21
+    assert not int(re.search(r"CapPrm:\s*(\w+)", status)[1], 16) >> cap_sys_admin & 1
+
+
+def test_reload_takes_a_good_config_and_refuses_a_bad_one(service):
+    pid = service.show("MainPID")
+    service.reload(labels={"rack": "r7"})
+
+    service.write_config(labels={"rack": "r8"}, frequncy=5)
+    assert not service.succeeds("systemctl reload profd")
+    service.spin("reloaded")
+    service.wait_for_stacks("--unit reloaded --label rack=r7")
+    assert "test.json:1: frequncy" in service.sh("journalctl -u profd")
+    assert service.show("MainPID") == pid
+    service.reload()
+
+
+def test_another_users_sandboxed_service_is_named(service):
+    service.sh(f"mkdir -p /home/someone; cp {SPIN} /home/someone/own; echo >> /home/someone/own")
+    options = "-p DynamicUser=yes -p ProtectHome=tmpfs"
+    service.spin("guarded", f"{options} -p BindReadOnlyPaths=/home/someone/own:{SPIN}")
+    assert service.wait_for_stacks("--unit guarded").whole_share > 0.9
+
+
+def test_a_container_is_named_and_can_be_selected(service):
+    container = "c0ffee" + "0123456789" * 5 + "abcdef01"
+    inside = f"mount -t tmpfs none /mnt; cp {SPIN} /mnt/app; echo 1 >> /mnt/app; exec /mnt/app 2"
+    service.sh(
+        f"systemd-run -q --scope --unit=docker-{container} "
+        f"unshare --user --map-root-user --pid --net --fork --mount-proc sh -c '{inside}'"
+    )
+    assert "app" in service.wait_for_stacks(f"--container {container[:12]}").comms
+    assert not service.report("--container deadbeef")
+
+
+def test_only_root_and_the_group_read_the_history(service):
+    assert service.sh(f"{AS_NOBODY} --groups=profd profctl report --format collapsed")
+    assert not service.succeeds(f"{AS_NOBODY} --clear-groups profctl report")
+
+
+@pytest.mark.parametrize("event", ["cpu", "wall"])
+def test_a_user_records_their_own_command(service, event):
+    record = f"profctl record -e {event} -F 49 -o own.collapsed -- {SPIN} 2 >/dev/null"
+    output = service.sh(f"cd /tmp; {AS_NOBODY} --clear-groups {record}; cat own.collapsed")
+    assert Profile.parse(output).count("main", "spin_inner") >= 10
+
+
+def test_an_excluded_unit_stays_out_of_the_history(service):
+    service.reload(exclude={"unit": ["secret"]})
+    service.spin("secret")
+    service.spin("public")
+    service.wait_for_stacks("--unit public")
+    assert not service.report("--unit secret")
+    service.reload()
+
+
+def test_a_cpu_is_sampled_whenever_it_is_online(service):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    service.sh(f"echo 0 > {online}; systemctl restart profd")
+    changes = {
+        "busy-late": f"echo 1 > {online}",
+        "busy-cycled": f"echo 0 > {online}; echo 1 > {online}",
+    }
+    for unit, change in changes.items():
+        service.sh(change)
+        service.start_spinning(unit, "-p CPUAffinity=1")
+        service.wait_for_stacks(f"--unit {unit}")
+        service.sh(f"systemctl stop {unit}")
+
+
+def test_clock_steps_lose_and_expire_nothing(service):
+    kept = {}
+    for unit, step in {"before": "+1 hour", "ahead": "-2 hours", "behind": "+1 hour"}.items():
+        service.spin(unit)
+        kept[unit] = service.wait_for_stacks(f"--unit {unit}", since="5m").total
+        service.sh(f"date -s '{step}'")
+
+    tomorrow = f"--until @{int(service.sh('date +%s')) + 86400}"
+    for unit, samples in kept.items():
+        assert service.report(f"--unit {unit} {tomorrow}").total >= samples
+        assert service.report(f"--unit {unit} {tomorrow} --total").total < 60e9
+    assert not service.report("--unit behind", since="30m")
+
+
+def wait_for_answers(service, pid):
+    def answered():
+        return sum(agent["answered"] for agent in service.json("agents") if agent["pid"] == pid)
+
+    before = answered()
+    service.wait_for(lambda: answered() > before, "the agent to answer")
+
+
+def test_an_agent_outlives_an_upgrade(service):
+    pid = service.start_spinning("busy-agent", WITH_AGENT)
+    wait_for_answers(service, pid)
+    old_daemon = service.show("MainPID")
+
+    service.sh(f"dpkg -i {PACKAGES}")
+
+    assert service.show("MainPID") not in (old_daemon, "0")
+    wait_for_answers(service, pid)
+
+
+def test_systemd_replaces_a_daemon_that_hangs(service):
+    drop_in = "/run/systemd/system/profd.service.d"
+    service.sh(f"mkdir {drop_in}; printf '[Service]\nWatchdogSec=15\n' > {drop_in}/test.conf")
+    service.sh("systemctl daemon-reload; systemctl restart profd")
+    first_ping = service.show("WatchdogTimestampMonotonic")
+    service.wait_for(lambda: service.show("WatchdogTimestampMonotonic") != first_ping, "a ping")
+
+    service.sh(f"kill -STOP {service.show('MainPID')}")
+
+    service.wait_for(lambda: service.show("NRestarts") != "0", "a restart")
+    service.wait_until_up()
+    service.json("status")
+    service.sh(f"rm -r {drop_in}; systemctl daemon-reload")
+
+
+@pytest.mark.parametrize("interruption", ["reboot", "cut_power"])
+def test_history_outlives_the_machine(service, interruption):
+    service.sh("sync")
+    service.spin(f"until-{interruption}")
+    samples = service.wait_for_stacks(f"--unit until-{interruption}").total
+    if interruption == "cut_power":
+        # profd alone must get the samples to the disk. It has 5 s; emulation gets some slack.
+        service.sh("sleep 10")
+
+    getattr(service.machine, interruption)()
+
+    service.wait_until_up()
+    service.spin(f"after-{interruption}")
+    service.wait_for_stacks(f"--unit after-{interruption}")
+    assert service.report(f"--unit until-{interruption}").total >= samples
+
+
+def test_remove_keeps_the_history_and_purge_deletes_it(service):
+    service.sh("rm -f /etc/profd/profd.json.d/test.json; dpkg -r profd libprofd-dev libprofd0")
+    assert not service.succeeds("pgrep profd")
+    service.sh("ls /var/lib/profd/history/* /etc/profd/profd.json")
+
+    service.sh("dpkg -P profd libprofd-dev libprofd0")
+    assert not service.sh("find /etc /var/lib /run /usr -xdev -name '*profd*'")
