@@ -23,6 +23,9 @@ DEFINE_CLEANUP(struct workers *, workers_free)
 
 sd_event *workers_event(const struct workers *w);
 
+/* The CPU time that finished jobs have taken, indexers included. */
+uint64_t workers_cpu_ns(const struct workers *w);
+
 /* Gives up, in the calling process, every capability but CAP_BPF, CAP_PERFMON, CAP_IPC_LOCK and
  * those that concern the owner and mode of its own files. */
 int workers_drop_capabilities(void);

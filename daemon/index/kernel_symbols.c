@@ -1,0 +1,136 @@
+/* kernel_symbols.c - keeps the index of the kernel's symbols up to date. */
+#include "daemon/index/kernel_symbols.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "daemon/index/index.h"
+#include "daemon/workers/job.h"
+
+/* A read takes about 0.1 s of CPU, so the pause doubles while requests keep coming. */
+#define MIN_PAUSE_NS NS_PER_S
+#define MAX_PAUSE_NS (300 * NS_PER_S)
+
+struct kernel_symbols {
+	struct workers *workers;
+	void (*on_progress)(void *);
+	void *userdata;
+	struct index *index;
+	struct job *job;
+	sd_event_source *timer;
+	bool requested;
+	bool warned;
+	uint32_t version;
+	uint64_t read_ns;
+	uint64_t pause_ns;
+};
+
+static void on_result(struct job_result *result, void *userdata)
+{
+	struct kernel_symbols *k = userdata;
+	struct index *index = NULL;
+	int r = result->status < 0 ? result->status : index_new(result->fd, &index);
+
+	k->job = NULL;
+	if (r >= 0) {
+		index_free(k->index);
+		k->index = index;
+		k->version++;
+	} else if (!k->warned) {
+		k->warned = true;
+		log_warning("Kernel frames will have no names: /proc/kallsyms: %s. Grant profd "
+		            "CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.",
+		            strerror(-r));
+	}
+	k->on_progress(k->userdata);
+}
+
+static int start_reading(struct kernel_symbols *k)
+{
+	struct job_spec spec = {
+		.kind = JOB_READ_KERNEL_SYMBOLS,
+		.lane_width = 1,
+		.time_limit_ns = 30 * NS_PER_S,
+		.callback = on_result,
+		.userdata = k,
+	};
+
+	k->read_ns = monotonic_ns();
+	return k->job ? 0 : job_submit(k->workers, &spec, &k->job);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
+{
+	struct kernel_symbols *k = userdata;
+	bool after_calm = monotonic_ns() - k->read_ns > 4 * k->pause_ns;
+
+	(void)source, (void)usec;
+	k->pause_ns = after_calm ? MIN_PAUSE_NS : MIN(2 * k->pause_ns, MAX_PAUSE_NS);
+	k->requested = false;
+	start_reading(k);
+	return 0;
+}
+
+int kernel_symbols_new(struct workers *workers, void (*on_progress)(void *), void *userdata,
+                       struct kernel_symbols **ret)
+{
+	CLEANUP(kernel_symbols_freep) struct kernel_symbols *k = calloc(1, sizeof(*k));
+	if (!k)
+		return -ENOMEM;
+
+	k->workers = workers;
+	k->on_progress = on_progress;
+	k->userdata = userdata;
+	k->pause_ns = MIN_PAUSE_NS;
+
+	int r = sd_event_add_time(workers_event(workers), &k->timer, CLOCK_MONOTONIC, UINT64_MAX, 0,
+	                          on_timer, k);
+	if (r >= 0)
+		r = start_reading(k);
+	if (r < 0)
+		return r;
+	*ret = MOVE_PTR(k);
+	return 0;
+}
+
+void kernel_symbols_free(struct kernel_symbols *k)
+{
+	if (!k)
+		return;
+	job_cancel(k->job);
+	sd_event_source_disable_unref(k->timer);
+	index_free(k->index);
+	free(k);
+}
+
+bool kernel_symbols_ready(const struct kernel_symbols *k)
+{
+	return !k->job;
+}
+
+const char *kernel_symbols_name(const struct kernel_symbols *k, uint64_t address)
+{
+	return k->index ? index_function(k->index, address).name : NULL;
+}
+
+void kernel_symbols_refresh(struct kernel_symbols *k)
+{
+	if (k->requested)
+		return;
+	k->requested = true;
+	sd_event_source_set_time(k->timer, (k->read_ns + k->pause_ns) / NS_PER_US);
+	sd_event_source_set_enabled(k->timer, SD_EVENT_ONESHOT);
+}
+
+uint32_t kernel_symbols_version(const struct kernel_symbols *k)
+{
+	return k->version;
+}
+
+void kernel_symbols_trim(struct kernel_symbols *k)
+{
+	if (k->index)
+		index_trim(k->index);
+}
