@@ -43,7 +43,7 @@ static uint64_t address_space_bytes(void)
 
 	if (!statm || !fgets(line, sizeof(line), statm))
 		return 0;
-	return strtoull(line, NULL, 10) * (uint64_t)getpagesize();
+	return (uint64_t)strtoull(line, NULL, 10) * (uint64_t)getpagesize();
 }
 
 static int lower_limit(__rlimit_resource_t resource, uint64_t value)
@@ -93,13 +93,11 @@ static int filter_syscalls(void)
 {
 	/* glibc's fstat is newfstatat, which can also tell whether a path exists. */
 	static const int allowed[] = {
-		SCMP_SYS(read),       SCMP_SYS(pread64),      SCMP_SYS(write),
-		SCMP_SYS(pwrite64),   SCMP_SYS(lseek),        SCMP_SYS(fstat),
-		SCMP_SYS(newfstatat), SCMP_SYS(close),        SCMP_SYS(mmap),
-		SCMP_SYS(mremap),     SCMP_SYS(munmap),       SCMP_SYS(mprotect),
-		SCMP_SYS(madvise),    SCMP_SYS(brk),          SCMP_SYS(futex),
-		SCMP_SYS(getrandom),  SCMP_SYS(sysinfo),      SCMP_SYS(dup),
-		SCMP_SYS(ftruncate),  SCMP_SYS(memfd_create), SCMP_SYS(exit_group),
+		SCMP_SYS(read),    SCMP_SYS(pread64),    SCMP_SYS(write),      SCMP_SYS(pwrite64),
+		SCMP_SYS(lseek),   SCMP_SYS(fstat),      SCMP_SYS(newfstatat), SCMP_SYS(close),
+		SCMP_SYS(mmap),    SCMP_SYS(mremap),     SCMP_SYS(munmap),     SCMP_SYS(mprotect),
+		SCMP_SYS(madvise), SCMP_SYS(brk),        SCMP_SYS(futex),      SCMP_SYS(getrandom),
+		SCMP_SYS(sysinfo), SCMP_SYS(exit_group),
 	};
 	/* Other commands could aim SIGIO at a process. */
 	static const int fcntl_commands[] = { F_GETFD, F_GETFL, F_DUPFD_CLOEXEC };
