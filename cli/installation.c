@@ -30,7 +30,7 @@ static int find_part(const char *const *places, size_t count, char ret[static PA
 
 int installation_find_daemon(char ret[static PATH_MAX])
 {
-	static const char *const places[] = { "profd", "../sbin/profd" };
+	static const char *const places[] = { "profd" };
 
 	return find_part(places, ARRAY_SIZE(places), ret);
 }
@@ -40,9 +40,8 @@ int installation_find_agent(char ret[static PATH_MAX])
 	static const char *const places[] = {
 		"libprofd.so",
 		"../lib/x86_64-linux-gnu/libprofd.so.0",
-		"../lib/x86_64-linux-gnu/libprofd.so.1",
-		"../lib/libprofd.so",
-		"../lib64/libprofd.so",
+		"../lib/libprofd.so.0",
+		"../lib64/libprofd.so.0",
 	};
 
 	return find_part(places, ARRAY_SIZE(places), ret);

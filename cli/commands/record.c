@@ -10,6 +10,7 @@
 #include "cli/commands/query_options.h"
 #include "cli/installation.h"
 #include "cli/record/session.h"
+#include "proto/agent_options.h"
 
 #define DEFAULT_PERIOD_NS (NS_PER_S / 999)
 #define DEFAULT_PATH "profile.profd"
@@ -28,6 +29,7 @@ struct arguments {
 	uint64_t interval_ns;
 	bool all;
 	bool no_children;
+	struct agent_options agent;
 	char agent_library[PATH_MAX];
 };
 
@@ -84,6 +86,16 @@ static int set_control_fd(struct arguments *a, const char *text)
 	return 0;
 }
 
+static int set_agent(struct arguments *a, const char *options)
+{
+	struct agent_options_error error;
+
+	if (agent_options_parse(options, &a->agent, &error) < 0)
+		return log_failure(-EINVAL, "--agent: %s", error.text);
+	a->session.child.agent_options = options;
+	return 0;
+}
+
 static int apply(void *target, int id, const char *value)
 {
 	struct arguments *a = target;
@@ -98,8 +110,7 @@ static int apply(void *target, int id, const char *value)
 	case OPTION_CONTROL_FD:
 		return set_control_fd(a, value);
 	case OPTION_AGENT:
-		a->session.child.agent_options = value && *value ? value : "1";
-		break;
+		return set_agent(a, value && *value ? value : "1");
 	case 'q':
 		a->session.sinks.quiet = true;
 		break;
@@ -130,6 +141,12 @@ static int choose_target(struct arguments *a)
 	struct session_settings *session = &a->session;
 	struct query *q = &a->query;
 
+	/* The options end at the first operand, so "--agent signal=40 -- CMD" would run signal=40.
+	 */
+	if (session->child.agent_options && session->child.argv &&
+	    strchr(session->child.argv[0], '=') && !strchr(session->child.argv[0], '/'))
+		return usage_error(&usage, "Attach the agent's options with =: --agent=%s.",
+		                   session->child.argv[0]);
 	if (a->no_children && !q->pids.count)
 		return usage_error(&usage, "--no-children goes with --pid.");
 	if (session->child.argv) {
@@ -152,6 +169,17 @@ static int choose_target(struct arguments *a)
 	return OPTIONS_PROCEED;
 }
 
+/* The agent's options describe the profile that is wanted, wherever no flag says otherwise. */
+static void take_defaults_from_agent(struct arguments *a)
+{
+	if (a->query.event == QUERY_EVENT_RECORDED && a->agent.event == AGENT_EVENT_WALL)
+		a->query.event = QUERY_EVENT_WALL;
+	if (!a->frequency_period_ns && !a->interval_ns)
+		a->interval_ns = MIN(a->agent.interval_ns, CONTROL_PERIOD_MAX_NS);
+	a->query.nobatch |= a->agent.nobatch;
+	a->query.monotonic |= a->agent.monotonic;
+}
+
 static int choose_agent(struct arguments *a)
 {
 	struct child_settings *child = &a->session.child;
@@ -170,6 +198,7 @@ static int choose_agent(struct arguments *a)
 		return EXIT_FAILURE;
 	}
 	child->agent_library = a->agent_library;
+	take_defaults_from_agent(a);
 	return OPTIONS_PROCEED;
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/human.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/query_options.h"
@@ -36,19 +35,6 @@ static bool overwrites_input(const char *path, const struct operands *files)
 	return false;
 }
 
-/* The text format shows these itself. Most others have no place for them. */
-static void warn_of_missing_data(const struct profile_summary *s)
-{
-	for (size_t i = 0; i < s->loss_count; i++)
-		log_warning("Lost while recording: %s %s.", human_count(s->losses[i].count).text,
-		            s->losses[i].name);
-	if (s->covered_count > 1)
-		log_warning(
-			"The range has %zu gap%s, %s in all, during which nothing was recorded.",
-			s->covered_count - 1, s->covered_count > 2 ? "s" : "",
-			human_duration(s->range.end_ns - s->range.begin_ns - s->covered_ns).text);
-}
-
 static int report(const struct query *q, const struct format *format, const char *path,
                   const struct operands *files)
 {
@@ -75,7 +61,7 @@ static int report(const struct query *q, const struct format *format, const char
 
 	const struct profile_summary *summary = profile_summary(scan_profile(scan));
 	if (format != &format_text)
-		warn_of_missing_data(summary);
+		render_warn_of_missing_data(summary);
 	if (summary->total.count == 0)
 		log_warning("%s", scan_explain_empty(scan));
 	if (summary->total.count == 0 && summary->damaged_bytes > 0 && summary->covered_count == 0)

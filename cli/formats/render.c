@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "base/human.h"
+#include "base/log.h"
 struct render {
 	const struct format *format;
 	struct rendering rendering;
@@ -116,4 +118,16 @@ int render_profile(const struct format *format, const struct query *q, const str
 		return -ENOMEM;
 	render->rendering.profile = p;
 	return write_rest(render);
+}
+
+void render_warn_of_missing_data(const struct profile_summary *s)
+{
+	for (size_t i = 0; i < s->loss_count; i++)
+		log_warning("Lost while recording: %s %s.", human_count(s->losses[i].count).text,
+		            s->losses[i].name);
+	if (s->covered_count > 1)
+		log_warning(
+			"The range has %zu gap%s, %s in all, during which nothing was recorded.",
+			s->covered_count - 1, s->covered_count > 2 ? "s" : "",
+			human_duration(s->range.end_ns - s->range.begin_ns - s->covered_ns).text);
 }

@@ -26,3 +26,6 @@ int render_finish(struct render *r);
 /* Writes a finished profile that came from elsewhere. -EOPNOTSUPP if the format needs events. */
 int render_profile(const struct format *format, const struct query *q, const struct profile *p,
                    FILE *out);
+
+/* Logs the losses and the gaps. The text format shows these itself; most have no place for them. */
+void render_warn_of_missing_data(const struct profile_summary *s);

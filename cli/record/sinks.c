@@ -71,23 +71,13 @@ uint64_t sinks_sample_count(const struct sinks *s)
 	return summary_of(s)->total.count;
 }
 
-/* The text format says all this itself. */
-static void warn_of_gaps(const struct sinks *s)
-{
-	const struct profile_summary *summary = summary_of(s);
-
-	for (size_t i = 0; i < summary->loss_count; i++)
-		log_warning("Lost while recording: %s %s.",
-		            human_count(summary->losses[i].count).text, summary->losses[i].name);
-}
-
 static void say_what_was_written(const struct sinks *s)
 {
 	const struct sinks_settings *settings = s->settings;
 	uint64_t count = sinks_sample_count(s);
 
 	if (!s->summary && settings->format != &format_text)
-		warn_of_gaps(s);
+		render_warn_of_missing_data(summary_of(s));
 	if (count == 0)
 		log_warning("No samples: nothing that was selected ran for long enough. Record for "
 		            "longer, raise -F, or see where it waits with -e wall.");

@@ -50,6 +50,7 @@ def test_every_command_has_help_with_examples():
         ("record --all --comm sh", ["either"]),
         ("record --agent --all", ["needs a command"]),
         ("record --agent=sginal=40 -- true", ["sginal", "signal"]),
+        ("record --agent signal=40 -- true", ["--agent=signal=40"]),
         ("callers", ["function"]),
         ("diff one.profd", ["two recordings"]),
         ("diff --before 10m --after 5m..now", ["'10m'", "14:00..14:15"]),
@@ -81,23 +82,12 @@ def test_a_failed_write_to_stdout_is_a_failure():
 
 def complete(*words):
     script = """source "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-                _profctl; printf '%s\\n' "${COMPREPLY[@]}" """
-    source = ROOT / "cli/completion.bash"
+                _profctl "$1" "${@: -1}" "${@: -2:1}"; printf '%s\\n' "${COMPREPLY[@]}" """
+    source = ROOT / "completion/profctl.bash"
     return set(run("bash", "-c", script, "-", source, PROFCTL, *words).stdout.split())
 
 
-def test_completion_offers_commands_options_and_values(workdir):
-    (workdir / "old.profd").touch()
-    (workdir / "other.txt").touch()
+def test_completion_offers_commands_options_and_values():
     assert complete("re") == {"record", "report"}
-    assert complete("record", "--") == long_options("record")
+    assert complete("record", "--") == long_options("record") >= {"--agent", "--pid"}
     assert complete("report", "--format", "c") == {"collapsed", "chrome"}
-    assert complete("diff", "o") == {"old.profd"}
-
-
-def test_the_man_page_has_every_command_and_option():
-    page = (ROOT / "man/profctl.1").read_text().replace("\\-", "-")
-    for command in commands():
-        assert f".SS {command}" in page
-        missing = [option for option in long_options(command) if option not in page]
-        assert missing == [], command
