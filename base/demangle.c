@@ -4,10 +4,12 @@
 #include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/param.h>
 
 #define HAVE_DECL_BASENAME 1 /* Or libiberty.h declares its own. */
 #include <libiberty/demangle.h>
+
+#undef ARRAY_SIZE /* libiberty.h has one too. */
+#include "base/macros.h"
 
 #define MANGLED_NAME_BYTES 4096
 
@@ -69,4 +71,13 @@ void demangle(const char *symbol, char name[static DEMANGLED_NAME_BYTES])
 			return;
 	}
 	copy_cut(name, DEMANGLED_NAME_BYTES, symbol, len);
+}
+
+int compare_aliases(const char *a, const char *b)
+{
+	int order = COMPARE(strspn(a, "_"), strspn(b, "_"));
+
+	if (order == 0)
+		order = COMPARE(strcspn(a, "@"), strcspn(b, "@"));
+	return order ? order : strcmp(a, b);
 }

@@ -1,7 +1,7 @@
 /* elf_file.c - finds things in an ELF file that may be damaged, on top of libelf. */
 #include "base/elf_file.h"
 
-#include <limits.h>
+#include <zlib.h>
 
 /* Linkers write about a dozen. The cap keeps a lookup by address cheap in any file. */
 #define MAX_SEGMENTS 128
@@ -18,6 +18,13 @@ Elf *elf_file_open(int fd)
 	return MOVE_PTR(elf);
 }
 
+void build_id_text(const uint8_t *id, size_t len, char hex[static BUILD_ID_TEXT_BYTES])
+{
+	hex[0] = '\0';
+	for (size_t i = 0; i < len; i++)
+		(void)snprintf(hex + 2 * i, 3, "%02x", id[i]);
+}
+
 static bool find_build_id(Elf_Data *notes, char *hex)
 {
 	GElf_Nhdr note;
@@ -31,8 +38,7 @@ static bool find_build_id(Elf_Data *notes, char *hex)
 		    memcmp(bytes + name_at, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0 ||
 		    note.n_descsz > BUILD_ID_MAX_BYTES)
 			continue;
-		for (size_t i = 0; i < note.n_descsz; i++)
-			(void)snprintf(hex + 2 * i, 3, "%02x", bytes[id_at + i]);
+		build_id_text(bytes + id_at, note.n_descsz, hex);
 		return true;
 	}
 	return false;
@@ -57,6 +63,33 @@ void elf_file_build_id(Elf *elf, char hex[static BUILD_ID_TEXT_BYTES])
 		                  hex))
 			return;
 	}
+}
+
+void elf_file_debug_reference(Elf *elf, struct debug_reference *ret)
+{
+	struct cursor c = elf_file_section_bytes(elf_file_section(elf, ".gnu_debuglink", NULL));
+	const char *name = cursor_string(&c);
+
+	cursor_take(&c, -c.pos % sizeof(uint32_t));
+	*ret = (struct debug_reference){ .link_crc = cursor_u32(&c) };
+	if (!c.failed && strlen(name) < sizeof(ret->link_name) && !strchr(name, '/'))
+		memcpy(ret->link_name, name, strlen(name));
+	elf_file_build_id(elf, ret->build_id);
+}
+
+bool elf_file_matches_reference(Elf *debug, const struct debug_reference *reference)
+{
+	if (reference->build_id[0]) {
+		char build_id[BUILD_ID_TEXT_BYTES];
+
+		elf_file_build_id(debug, build_id);
+		return strcmp(build_id, reference->build_id) == 0;
+	}
+
+	size_t size = 0;
+	const char *bytes = elf_rawfile(debug, &size);
+	return bytes && reference->link_name[0] &&
+	       crc32_z(0, (const Bytef *)bytes, size) == reference->link_crc;
 }
 
 Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *ret_header)

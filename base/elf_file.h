@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gelf.h>
+#include <limits.h>
 #include <stdbool.h>
 
 #include "base/cursor.h"
@@ -15,8 +16,23 @@ DEFINE_CLEANUP(Elf *, elf_end)
 /* Maps fd, which must stay open until elf_end. NULL if it is not an ELF file. */
 Elf *elf_file_open(int fd);
 
+/* len is at most BUILD_ID_MAX_BYTES. */
+void build_id_text(const uint8_t *id, size_t len, char hex[static BUILD_ID_TEXT_BYTES]);
+
 /* Hex digits, or "". */
 void elf_file_build_id(Elf *elf, char hex[static BUILD_ID_TEXT_BYTES]);
+
+/* How a file names its separate debug file. */
+struct debug_reference {
+	char build_id[BUILD_ID_TEXT_BYTES]; /* Hex digits, or "". */
+	char link_name[NAME_MAX + 1];       /* From .gnu_debuglink; no slash in it. Or "". */
+	uint32_t link_crc;
+};
+
+void elf_file_debug_reference(Elf *elf, struct debug_reference *ret);
+
+/* By its build id, or for a file without one, by its CRC. */
+bool elf_file_matches_reference(Elf *debug, const struct debug_reference *reference);
 
 /* The first section of that name that has content, or NULL. */
 Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *ret_header);

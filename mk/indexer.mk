@@ -1,7 +1,8 @@
 # What reads executable files: libiberty demangles, liblzma opens MiniDebugInfo, zlib checks a
 # debuglink's CRC, and Zydis decodes code that has no unwind table.
-COMMON_LIBS += -lelf -liberty
-DAEMON_LIBS += -llzma -lz -lZydis
+COMMON_LIBS += -lelf -liberty -lz
+DAEMON_LIBS += -llzma -lZydis
+CLI_LIBS += -ldw
 
 $(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(addprefix $(BUILD)/obj/,daemon.a common.a)
 	@mkdir -p $(@D)

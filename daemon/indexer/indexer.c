@@ -2,7 +2,6 @@
 #include "daemon/indexer/indexer.h"
 
 #include <errno.h>
-#include <zlib.h>
 
 #include "daemon/indexer/sources.h"
 
@@ -11,41 +10,14 @@ static int (*const sources[])(struct indexing *job) = {
 	read_symbols, read_go_table, read_call_frames, read_plt, read_code,
 };
 
-static void read_debug_reference(Elf *elf, struct debug_reference *ret)
-{
-	struct cursor c = elf_file_section_bytes(elf_file_section(elf, ".gnu_debuglink", NULL));
-	const char *name = cursor_string(&c);
-
-	cursor_take(&c, -c.pos % sizeof(uint32_t));
-	*ret = (struct debug_reference){ .link_crc = cursor_u32(&c) };
-	if (!c.failed && strlen(name) < sizeof(ret->link_name) && !strchr(name, '/'))
-		memcpy(ret->link_name, name, strlen(name));
-	elf_file_build_id(elf, ret->build_id);
-}
-
 int indexer_debug_reference(int elf_fd, struct debug_reference *ret)
 {
 	CLEANUP(elf_endp) Elf *elf = elf_file_open(elf_fd);
 	if (!elf)
 		return -ENOEXEC;
 
-	read_debug_reference(elf, ret);
+	elf_file_debug_reference(elf, ret);
 	return 0;
-}
-
-static bool is_debug_file_of(Elf *debug, const struct debug_reference *reference)
-{
-	if (reference->build_id[0]) {
-		char build_id[BUILD_ID_TEXT_BYTES];
-
-		elf_file_build_id(debug, build_id);
-		return strcmp(build_id, reference->build_id) == 0;
-	}
-
-	size_t size = 0;
-	const char *bytes = elf_rawfile(debug, &size);
-	return bytes && reference->link_name[0] &&
-	       crc32_z(0, (const Bytef *)bytes, size) == reference->link_crc;
 }
 
 static const char *soname_of(Elf *elf)
@@ -110,10 +82,10 @@ int indexer_build(int elf_fd, int debug_fd, int out_fd)
 	if (rule_table_new(&rules) < 0 || symbol_table_new(&symbols) < 0)
 		return -ENOMEM;
 
-	read_debug_reference(elf, &reference);
+	elf_file_debug_reference(elf, &reference);
 	struct indexing job = {
 		.elf = elf,
-		.debug = debug && is_debug_file_of(debug, &reference) ? debug : NULL,
+		.debug = debug && elf_file_matches_reference(debug, &reference) ? debug : NULL,
 		.rules = rules,
 		.symbols = symbols,
 		.is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64,

@@ -5,7 +5,6 @@
  * caller keeps every descriptor, and limits time and memory. */
 #pragma once
 
-#include <limits.h>
 #include <stdint.h>
 
 #include "base/elf_file.h"
@@ -13,13 +12,6 @@
 
 /* Changes whenever the same input would give another index: make it part of a cache's keys. */
 #define INDEXER_VERSION 2
-
-/* How a file names its separate debug file. */
-struct debug_reference {
-	char build_id[BUILD_ID_TEXT_BYTES]; /* Hex digits, or "". */
-	char link_name[NAME_MAX + 1];       /* From .gnu_debuglink; no slash in it. Or "". */
-	uint32_t link_crc;
-};
 
 /* -ENOEXEC if fd is not an ELF file. */
 int indexer_debug_reference(int elf_fd, struct debug_reference *ret);

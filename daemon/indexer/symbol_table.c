@@ -123,16 +123,6 @@ static const char *name_of(const struct symbol_table *table, const struct symbol
 	return (const char *)table->names.data + symbol->name;
 }
 
-/* Prefers the name that a caller would have written: malloc to __libc_malloc. */
-static int compare_aliases(const char *a, const char *b)
-{
-	int order = COMPARE(strspn(a, "_"), strspn(b, "_"));
-
-	if (order == 0)
-		order = COMPARE(strcspn(a, "@"), strcspn(b, "@"));
-	return order ? order : strcmp(a, b);
-}
-
 static int compare_symbols(const void *left, const void *right, void *table)
 {
 	const struct symbol *a = left;
