@@ -3,6 +3,8 @@
 
 #include <zlib.h>
 
+#include "base/text.h"
+
 /* Linkers write about a dozen. The cap keeps a lookup by address cheap in any file. */
 #define MAX_SEGMENTS 128
 
@@ -18,13 +20,6 @@ Elf *elf_file_open(int fd)
 	return MOVE_PTR(elf);
 }
 
-void build_id_text(const uint8_t *id, size_t len, char hex[static BUILD_ID_TEXT_BYTES])
-{
-	hex[0] = '\0';
-	for (size_t i = 0; i < len; i++)
-		(void)snprintf(hex + 2 * i, 3, "%02x", id[i]);
-}
-
 static bool find_build_id(Elf_Data *notes, char *hex)
 {
 	GElf_Nhdr note;
@@ -38,7 +33,7 @@ static bool find_build_id(Elf_Data *notes, char *hex)
 		    memcmp(bytes + name_at, ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) != 0 ||
 		    note.n_descsz > BUILD_ID_MAX_BYTES)
 			continue;
-		build_id_text(bytes + id_at, note.n_descsz, hex);
+		text_hex(bytes + id_at, note.n_descsz, hex);
 		return true;
 	}
 	return false;

@@ -16,9 +16,6 @@ DEFINE_CLEANUP(Elf *, elf_end)
 /* Maps fd, which must stay open until elf_end. NULL if it is not an ELF file. */
 Elf *elf_file_open(int fd);
 
-/* len is at most BUILD_ID_MAX_BYTES. */
-void build_id_text(const uint8_t *id, size_t len, char hex[static BUILD_ID_TEXT_BYTES]);
-
 /* Hex digits, or "". */
 void elf_file_build_id(Elf *elf, char hex[static BUILD_ID_TEXT_BYTES]);
 

@@ -46,3 +46,14 @@ void text_make_printable(char *text, size_t len)
 		i += n;
 	}
 }
+
+void text_hex(const void *bytes, size_t len, char *hex)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	for (const unsigned char *byte = bytes; len > 0; byte++, len--) {
+		*hex++ = digits[*byte >> 4];
+		*hex++ = digits[*byte & 15];
+	}
+	*hex = '\0';
+}

@@ -5,3 +5,6 @@
 
 /* Replaces, in place, each byte of invalid UTF-8 and of a control character with '?'. */
 void text_make_printable(char *text, size_t len);
+
+/* Writes two lower-case digits for each byte, then a NUL. */
+void text_hex(const void *bytes, size_t len, char *hex);

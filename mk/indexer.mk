@@ -2,7 +2,7 @@
 # debuglink's CRC, and Zydis decodes code that has no unwind table.
 COMMON_LIBS += -lelf -liberty -lz
 DAEMON_LIBS += -llzma -lZydis
-CLI_LIBS += -ldw
+CLI_LIBS += -ldw -lgcrypt
 
 $(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(addprefix $(BUILD)/obj/,daemon.a common.a)
 	@mkdir -p $(@D)

@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/demangle.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "cli/debuginfo/lines.h"
 #include "cli/debuginfo/ranges.h"
 #include "cli/debuginfo/search.h"
@@ -143,7 +144,7 @@ static void load_shared_file(struct debuginfo *d, struct module *m)
 	if (len <= 0 || len > BUILD_ID_MAX_BYTES || access(name, R_OK) == 0)
 		return;
 
-	build_id_text(id, (size_t)len, build_id);
+	text_hex(id, (size_t)len, build_id);
 	m->shared_elf = search_shared_file(&d->search, build_id);
 	m->shared_dwarf = m->shared_elf ? dwarf_begin_elf(m->shared_elf, DWARF_C_READ, NULL) : NULL;
 	if (m->shared_dwarf)

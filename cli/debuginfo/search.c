@@ -3,15 +3,17 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <gcrypt.h>
 #include <sys/stat.h>
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/debuginfo/debuginfod.h"
-#include "proto/content_hash.h"
 
 #define SYSTEM_DIRECTORY "/usr/lib/debug"
 #define MAX_LISTED_FILES 10000
+#define SHA256_BYTES 32
 
 /* One search for a file. It is over once found is set. */
 struct attempt {
@@ -183,6 +185,20 @@ static void set_build_id(struct attempt *a, const char *text)
 		memcpy(a->reference.build_id, text, len + 1);
 }
 
+static bool has_content(Elf *elf, const char *sha256)
+{
+	uint8_t digest[SHA256_BYTES];
+	char hex[2 * SHA256_BYTES + 1];
+	size_t size = 0;
+	const char *bytes = elf_rawfile(elf, &size);
+
+	if (!bytes || !gcry_check_version(NULL))
+		return false;
+	gcry_md_hash_buffer(GCRY_MD_SHA256, digest, bytes, size);
+	text_hex(digest, sizeof(digest), hex);
+	return strcmp(hex, sha256) == 0;
+}
+
 /* If path still holds what was recorded, takes it or at least its debuglink. */
 static void try_original(struct attempt *a, const char *path, const char *content_hash)
 {
@@ -198,7 +214,7 @@ static void try_original(struct attempt *a, const char *path, const char *conten
 
 	/* Whatever a debuglink leads to is checked against the build id in turn. */
 	bool is_useful = has(elf, a->wanted);
-	if ((is_useful || !reference.build_id[0]) && !content_hash_matches(fd, content_hash))
+	if ((is_useful || !reference.build_id[0]) && !has_content(elf, content_hash))
 		return;
 	a->reference = reference;
 	if (is_useful)

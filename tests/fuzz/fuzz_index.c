@@ -39,9 +39,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 		abort();
 	if (len >= INDEX_CHECKSUM_START) {
 		uint64_t checksum =
-		        XXH3_64bits(data + INDEX_CHECKSUM_START, len - INDEX_CHECKSUM_START);
+			XXH3_64bits(data + INDEX_CHECKSUM_START, len - INDEX_CHECKSUM_START);
 
-		if (pwrite(fd, &checksum, sizeof(checksum), offsetof(struct index_header, checksum)) < 0)
+		if (pwrite(fd, &checksum, sizeof(checksum),
+		           offsetof(struct index_header, checksum)) < 0)
 			abort();
 	}
 	if (index_new(fd, &ix) == 0)

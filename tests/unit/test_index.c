@@ -177,7 +177,8 @@ static void names_lose_arguments_hashes_and_versions(void **state)
 		{ "_Z3maxIiET_S0_S0_", "max<int>" },
 		{ "_Z5parsePKc.cold", "parse" },
 		{ "_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write" },
-		{ "_ZN3std2rt10lang_start28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE.llvm.42",
+		{ "_ZN3std2rt10lang_start28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE.llvm."
+		  "42",
 		  "std::rt::lang_start::{{closure}}" },
 		{ "_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar" },
 		{ "main.(*server).run", "main.(*server).run" },
