@@ -5,11 +5,12 @@
 #include <dwarf.h>
 #include <errno.h>
 
+#include "daemon/indexer/cfi_program.h"
 #include "daemon/indexer/cfi_rule.h"
 #include "daemon/indexer/sources.h"
 
-/* libdw runs an entry's program from its start for every row, which takes quadratic time. Long
- * entries therefore share a budget of program bytes, worth a few seconds. */
+/* Each row that libdw is asked for costs a run of the entry's program. Long programs therefore
+ * share a budget, worth a few seconds. */
 #define LONG_PROGRAM_BYTES 1024
 #define LONG_PROGRAM_BUDGET_BYTES (UINT64_C(4) << 30)
 
@@ -27,7 +28,7 @@ struct frame_section {
 struct entry {
 	uint64_t start;
 	uint64_t end;
-	size_t program_bytes;
+	struct cursor program; /* Failed if only libdw can read it. */
 };
 
 struct entries {
@@ -83,39 +84,53 @@ static int next_record(struct frame_section *s, Dwarf_Off offset, Dwarf_Off *ret
 	return dwarf_next_cfi(ident, &s->data, s->is_eh_frame, offset, ret_next, ret);
 }
 
-/* How the entries that refer to a CIE encode their range; DW_EH_PE_omit if that is unknown. */
-static uint8_t range_encoding(struct frame_section *s, Dwarf_Off cie_offset)
+static bool read_cie(struct frame_section *s, Dwarf_Off offset, Dwarf_CIE *ret)
 {
 	Dwarf_CFI_Entry record;
 	Dwarf_Off next;
 
-	if (next_record(s, cie_offset, &next, &record) != 0 || !dwarf_cfi_cie_p(&record))
-		return DW_EH_PE_omit;
-	if (record.cie.augmentation[0] != 'z')
+	if (next_record(s, offset, &next, &record) != 0 || !dwarf_cfi_cie_p(&record))
+		return false;
+	*ret = record.cie;
+	return true;
+}
+
+/* How the entries that refer to a CIE encode their range; DW_EH_PE_omit if that is unknown. */
+static uint8_t range_encoding(const Dwarf_CIE *cie, size_t pointer_bytes)
+{
+	if (cie->augmentation[0] != 'z')
 		return DW_EH_PE_absptr;
 
-	struct cursor c =
-		cursor_over(record.cie.augmentation_data, record.cie.augmentation_data_size);
-	for (const char *letter = record.cie.augmentation + 1; *letter && !c.failed; letter++) {
+	struct cursor c = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
+	for (const char *letter = cie->augmentation + 1; *letter && !c.failed; letter++) {
 		if (*letter == 'R')
 			return cursor_u8(&c);
 		if (*letter == 'L')
 			cursor_u8(&c);
 		else if (*letter == 'P')
-			read_number(&c, cursor_u8(&c), s->pointer_bytes);
+			read_number(&c, cursor_u8(&c), pointer_bytes);
 	}
 	return c.failed ? DW_EH_PE_omit : DW_EH_PE_absptr;
 }
 
 static bool decode_entry(struct frame_section *s, const Dwarf_FDE *fde, struct entry *ret)
 {
-	uint8_t encoding = range_encoding(s, fde->CIE_pointer);
+	Dwarf_CIE cie;
+
+	if (!read_cie(s, fde->CIE_pointer, &cie))
+		return false;
+
+	uint8_t encoding = range_encoding(&cie, s->pointer_bytes);
 	uint64_t place = s->address + (uint64_t)(fde->start - (const uint8_t *)s->data.d_buf);
 	struct cursor c = cursor_over(fde->start, (size_t)(fde->end - fde->start));
 
 	ret->start = read_pointer(&c, encoding, s->pointer_bytes, place);
 	ret->end = ret->start + read_number(&c, encoding, s->pointer_bytes);
-	ret->program_bytes = cursor_left(&c);
+	if (cie.augmentation[0] == 'z')
+		cursor_take(&c, cursor_uleb128(&c));
+	ret->program = cursor_nested(&c, cursor_left(&c));
+	ret->program.failed |= cie.code_alignment_factor != 1;
+
 	/* A function that the linker discarded leaves an entry at address 0. */
 	return !c.failed && ret->start != 0 && ret->end > ret->start;
 }
@@ -153,30 +168,49 @@ static int list_entries(const struct indexing *job, struct frame_section *s, str
 
 static bool spend(uint64_t *budget, const struct entry *entry)
 {
-	if (entry->program_bytes <= LONG_PROGRAM_BYTES)
+	if (entry->program.len <= LONG_PROGRAM_BYTES)
 		return true;
-	if (*budget < entry->program_bytes)
+	if (*budget < entry->program.len)
 		return false;
-	*budget -= entry->program_bytes;
+	*budget -= entry->program.len;
 	return true;
 }
 
-static void read_rows(struct rule_table *rules, Dwarf_CFI *cfi, const struct entry *entry,
+/* Gives the rule at address and returns where its row ends, or 0. */
+static uint64_t ask_libdw(Dwarf_CFI *cfi, uint64_t address, struct unwind_rule *ret)
+{
+	CLEANUP(freep) Dwarf_Frame *frame = NULL;
+	Dwarf_Addr end = 0;
+
+	/* Only the end: the start that libdw gives is wrong after DW_CFA_restore_state. */
+	if (dwarf_cfi_addrframe(cfi, address, &frame) != 0 ||
+	    dwarf_frame_info(frame, NULL, &end, NULL) < 0)
+		return 0;
+	*ret = cfi_rule_of(frame);
+	return end;
+}
+
+static void read_rows(struct rule_table *rules, Dwarf_CFI *cfi, struct entry entry,
                       uint64_t *budget)
 {
-	uint64_t address = entry->start;
+	struct unwind_rule rule = { .kind = UNWIND_NO_RULE };
+	uint64_t address = entry.start;
 
-	while (address < entry->end && spend(budget, entry)) {
-		CLEANUP(freep) Dwarf_Frame *frame = NULL;
-		Dwarf_Addr end = 0;
+	while (address < entry.end) {
+		struct cfi_step step = cfi_program_next(&entry.program);
+		uint64_t end = address + MIN(step.length, entry.end - address);
 
-		/* Only the end: the start that libdw gives is wrong after DW_CFA_restore_state. */
-		if (dwarf_cfi_addrframe(cfi, address, &frame) != 0 ||
-		    dwarf_frame_info(frame, NULL, &end, NULL) < 0 || end <= address)
-			break;
-		end = MIN(end, entry->end);
+		if (step.only_moves_cfa && rule.kind == UNWIND_OFFSET) {
+			rule.cfa_offset = step.cfa_offset;
+		} else {
+			uint64_t row_end =
+				spend(budget, &entry) ? ask_libdw(cfi, address, &rule) : 0;
+			if (row_end <= address)
+				break;
+			entry.program.failed |= row_end != end;
+			end = MIN(row_end, entry.end);
+		}
 
-		struct unwind_rule rule = cfi_rule_of(frame);
 		/* glibc's entry for it already starts one byte early. */
 		if (rule.kind == UNWIND_SIGNAL)
 			rule_table_add_sigreturn(rules, address + 1, end);
@@ -184,7 +218,7 @@ static void read_rows(struct rule_table *rules, Dwarf_CFI *cfi, const struct ent
 			rule_table_add(rules, address, end, &rule);
 		address = end;
 	}
-	rule_table_add(rules, address, entry->end,
+	rule_table_add(rules, address, entry.end,
 	               &(struct unwind_rule){ .kind = UNWIND_UNSUPPORTED });
 }
 
@@ -199,7 +233,7 @@ static int read_section(struct indexing *job, struct frame_section *s)
 		const struct entry *entry = &list.items[i];
 
 		if (job->is_64_bit)
-			read_rows(job->rules, s->cfi, entry, &budget);
+			read_rows(job->rules, s->cfi, *entry, &budget);
 		r = symbol_table_add_unnamed(job->symbols, entry->start, entry->end - entry->start);
 	}
 	rule_table_settle(job->rules);

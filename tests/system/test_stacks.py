@@ -160,7 +160,7 @@ def test_musl_is_unwound_without_tables(mode, flags):
 
 
 def test_a_file_with_three_million_rows_unwinds_beside_a_small_one():
-    large = workload("stacks/rows.S", "-DFUNCTIONS=10000", "-DROWS=300")
+    large = workload("stacks/rows.S", "-DFUNCTIONS=100", "-DROWS=30000")
     profile = record("sh", "-c", f"{large} & {awkward()}; wait")
     assert_called_from(profile, "many_rows", "main")
     assert_called_from(profile, "hot", "main")
