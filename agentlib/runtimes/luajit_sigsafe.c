@@ -123,8 +123,8 @@ static void step_outwards(struct lua_reader *r, struct lua_walk *walk)
 
 static uint32_t index_of_pc(const struct lua_proto *proto, uintptr_t pc)
 {
-	/* It points past the current instruction. */
-	uintptr_t index = (pc - proto->code) / sizeof(uint32_t) - 1;
+	/* It points past the current instruction, or at the first during a call. */
+	uintptr_t index = (pc - proto->code) / sizeof(uint32_t) - (pc != proto->code);
 
 	return index < proto->code_count ? (uint32_t)index : LUA_NO_PC;
 }
@@ -171,9 +171,11 @@ static bool try_base(struct lua_reader *r, struct lua_walk *walk, uintptr_t base
 	trial.frame = base;
 	trial.pc = pc;
 	for (int i = 0; fits && i < FRAMES_CHECKED && next(r, &trial, &call); i++)
-		/* While a built-in function runs, the pc is its link. */
+		/* In a built-in function, the pc is at its header or is its link. */
 		if (i == 0 && pc && !call.proto.address)
-			fits = word(r, base - SLOT) == pc;
+			fits = word(r, base - SLOT) == pc ||
+			       pc - word(r, call.function + LUAJIT_FUNCTION_CODE) <=
+			               sizeof(uint32_t);
 
 	fits &= !r->memory.failed;
 	r->memory.failed = false;
@@ -253,6 +255,7 @@ static bool begin_innermost(struct lua_reader *r, struct lua_walk *walk, uintptr
 		return true;
 	if (begin_in_helper(r, walk, registers))
 		return true;
+	/* On the way out of a trace, and between coroutines, the state has the base. */
 	return (sp < walk->c_frame || (uintptr_t)registers[REG_RBP] == walk->state) &&
 	       begin_at_saved_base(r, walk);
 }

@@ -78,14 +78,6 @@ static bool find_entry_points(void)
 	       python.is_finalizing && (python.tls_bytes || !python.layout->thread_id);
 }
 
-/* These builds lay their objects out differently. */
-static const char *build_variant(void)
-{
-	if (dlsym(RTLD_DEFAULT, "_Py_DecRefShared"))
-		return " (free-threaded)";
-	return dlsym(RTLD_DEFAULT, "_Py_ForgetReference") ? " (tracing references)" : "";
-}
-
 void python_discover(void)
 {
 	/* Documented as safe to call before the interpreter is initialised. */
@@ -95,7 +87,8 @@ void python_discover(void)
 		return;
 
 	const char *version = get_version();
-	const char *variant = build_variant();
+	/* Such a build lays its objects out differently. */
+	const char *variant = strstr(version, "free-threading") ? " (free-threaded)" : "";
 	char status[64];
 
 	snprintf(status, sizeof(status), "CPython %.*s%s", (int)strcspn(version, " "), version,

@@ -17,9 +17,10 @@ struct walk {
 	const struct python_layout *layout;
 	struct memory memory;
 	uintptr_t frame;
-	/* Lies in the native frame of the loop that runs `frame`: the cframe in 3.11, and later
-	 * the entry frame. 0 if it is yet to be found. */
+	/* Lies in the native frame of the loop that runs `frame`: the cframe in 3.11 and
+	 * 3.12, and later the entry frame. 0 if it is yet to be found. */
 	uintptr_t loop_variable;
+	bool inside_loop;     /* The previous frame was not the oldest of its call of the loop. */
 	uintptr_t named_code; /* What `out` is named after. */
 	struct profd_frame out;
 	struct python_texts texts;
@@ -65,29 +66,40 @@ static void start_walk(struct walk *w, uintptr_t thread_state)
 	bool has_cframe = w->layout->cframe_previous != 0;
 
 	w->frame = has_cframe ? memory_word(&w->memory, top + w->layout->cframe_frame) : top;
-	w->loop_variable = w->layout->frame_is_entry ? top : 0;
+	w->loop_variable = has_cframe ? top : 0;
 }
 
-/* In 3.11 the oldest frame of each call of the loop must lead to the calling loop's newest. */
-static void leave_cframe(struct walk *w, uintptr_t previous)
+/* The oldest frame of each call of the loop must lead to the calling loop's newest. A new cframe
+ * fails this test: it is linked in while it still holds whatever was on the stack. */
+static bool leave_cframe(struct walk *w, uintptr_t previous)
 {
 	uintptr_t outer = memory_word(&w->memory, w->loop_variable + w->layout->cframe_previous);
 
-	if (outer && memory_word(&w->memory, outer + w->layout->cframe_frame) == previous)
+	if (outer && memory_word(&w->memory, outer + w->layout->cframe_frame) == previous) {
 		w->loop_variable = outer;
-	/* throw() and close() link in a generator's frame without entering the loop. */
-	else if (frame_owner(w, w->frame) != PYTHON_OWNED_BY_GENERATOR)
+		return true;
+	}
+	/* In 3.11, throw() and close() link in a generator's frame without entering the loop. */
+	if (frame_owner(w, w->frame) != PYTHON_OWNED_BY_GENERATOR)
 		w->memory.failed = true;
+	return false;
+}
+
+static bool is_oldest_in_loop(struct walk *w)
+{
+	if (w->layout->minor == 11)
+		return memory_u8(&w->memory, w->frame + w->layout->frame_is_entry);
+	return w->layout->minor <= 10 || is_entry_marker(w, w->frame);
 }
 
 static void step_outwards(struct walk *w)
 {
 	uintptr_t previous = previous_frame(w, w->frame);
 
-	if (w->layout->frame_is_entry &&
-	    memory_u8(&w->memory, w->frame + w->layout->frame_is_entry))
-		leave_cframe(w, previous);
-	else if (w->frame == w->loop_variable)
+	w->inside_loop = !is_oldest_in_loop(w);
+	if (!w->inside_loop && w->layout->cframe_previous)
+		w->inside_loop = !leave_cframe(w, previous);
+	else if (!w->inside_loop)
 		w->loop_variable = 0;
 	w->frame = previous;
 }
@@ -195,5 +207,5 @@ int python_sample(struct profd_sample *sample, void *ucontext, void *data)
 			return 0;
 		step_outwards(&w);
 	}
-	return w.memory.failed || w.frame ? PYTHON_FRAME_IN_FLUX : 0;
+	return w.memory.failed || w.frame || w.inside_loop ? PYTHON_FRAME_IN_FLUX : 0;
 }
