@@ -15,6 +15,9 @@ const struct format *const formats[] = {
 	&format_text,
 	&format_collapsed,
 	&format_flamegraph,
+	&format_pprof,
+	&format_jfr,
+	&format_chrome,
 	&format_trace,
 	NULL,
 };

@@ -40,6 +40,9 @@ static inline uint64_t format_event_time(const struct rendering *r,
 extern const struct format format_profd;
 extern const struct format format_text;
 extern const struct format format_collapsed;
+extern const struct format format_pprof;
+extern const struct format format_jfr;
+extern const struct format format_chrome;
 extern const struct format format_trace;
 extern const struct format format_flamegraph;
 

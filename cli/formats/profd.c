@@ -72,6 +72,15 @@ static uint32_t copy_stack(struct copy *c, uint32_t id)
 	return copied;
 }
 
+static uint32_t copy_leaf(struct copy *c, uint32_t id)
+{
+	const struct recording_stack *stacks = c->source->stacks;
+
+	while (id != 0 && (c->source->frames[stacks[id].frame].flags & FRAME_DISPATCH))
+		id = stacks[id].caller;
+	return id != 0 ? recording_writer_stack(c->writer, 0, copy_frame(c, stacks[id].frame)) : 0;
+}
+
 static uint32_t copy_labels(struct copy *c, uint32_t id)
 {
 	const struct recording_label *labels = c->source->labels;
@@ -106,13 +115,15 @@ static uint32_t copy_thread(struct copy *c, uint32_t id)
 	return c->threads.ids[id];
 }
 
-static void copy_sample(struct copy *c, struct recording_sample sample)
+static void copy_sample(struct copy *c, struct recording_sample sample, bool leaf)
 {
+	uint32_t (*copy_frames)(struct copy *, uint32_t) = leaf ? copy_leaf : copy_stack;
+
 	sample.thread = copy_thread(c, sample.thread);
-	sample.stack = copy_stack(c, sample.stack);
+	sample.stack = copy_frames(c, sample.stack);
 	sample.labels = copy_labels(c, sample.labels);
 	sample.waker_thread = copy_thread(c, sample.waker_thread);
-	sample.waker_stack = copy_stack(c, sample.waker_stack);
+	sample.waker_stack = copy_frames(c, sample.waker_stack);
 	if (sample.span != 0)
 		sample.span = recording_writer_span(c->writer, &c->source->spans[sample.span]);
 	recording_writer_sample(c->writer, &sample);
@@ -156,7 +167,7 @@ static int write_block(struct rendering *r, const struct recording_block *block)
 	if (follow_source(c, block) < 0)
 		return -ENOMEM;
 	for (size_t i = 0; i < block->sample_count; i++)
-		copy_sample(c, block->samples[i]);
+		copy_sample(c, block->samples[i], r->query->leaf);
 	for (size_t i = 0; i < block->loss_count; i++)
 		recording_writer_loss(c->writer, recording_string(c->source, block->losses[i].name),
 		                      block->losses[i].count);

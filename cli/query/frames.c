@@ -2,8 +2,12 @@
 #include "cli/query/frames.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
+#include "cli/debuginfo/debuginfo.h"
+#include "proto/recording_writer.h"
 
 /* A range of the ids in struct frames. */
 struct memo {
@@ -15,8 +19,10 @@ struct memo {
 struct frames {
 	const struct query *query;
 	struct profile *profile;
+	struct debuginfo *debuginfo;
 	bool addresses;
 	bool failed;
+	struct buffer name;
 
 	const struct recording_segment *segment;
 	struct memo *memos;
@@ -34,6 +40,12 @@ int frames_new(const struct query *q, struct profile *p, bool addresses, struct 
 	if (!f)
 		return -ENOMEM;
 	*f = (struct frames){ .query = q, .profile = p, .addresses = addresses };
+
+	int r = debuginfo_new(q->debug_dirs.items, q->debug_dirs.count, &f->debuginfo);
+	if (r < 0) {
+		free(f);
+		return r;
+	}
 	*ret = f;
 	return 0;
 }
@@ -42,6 +54,8 @@ void frames_free(struct frames *f)
 {
 	if (!f)
 		return;
+	debuginfo_free(f->debuginfo);
+	buffer_release(&f->name);
 	free(f->memos);
 	free(f->ids);
 	free(f);
@@ -52,7 +66,7 @@ int frames_begin_block(struct frames *f, const struct recording_block *block)
 	f->segment = block->segment;
 	if (block->starts_segment)
 		f->memo_count = f->id_count = 0;
-	if (f->failed || !ARRAY_RESERVE(f->ids, f->id_capacity, 1) ||
+	if (f->failed || f->name.failed || !ARRAY_RESERVE(f->ids, f->id_capacity, 1) ||
 	    !ARRAY_EXTEND(f->memos, f->memo_count, f->memo_capacity, f->segment->frame_count))
 		return -ENOMEM;
 	return 0;
@@ -63,7 +77,7 @@ static void show(struct frames *f, struct profile_frame frame)
 {
 	bool lines = f->query->lines;
 
-	frame.name = profile_add_frame_name(f->profile, &frame, lines);
+	frame.name = profile_frame_name(&frame, lines, &f->name);
 	if (!f->addresses) {
 		frame.path = frame.build_id = NULL;
 		frame.address = 0;
@@ -74,6 +88,45 @@ static void show(struct frames *f, struct profile_frame frame)
 		f->ids[f->id_count++] = profile_add_frame(f->profile, &frame);
 	else
 		f->failed = true;
+}
+
+/* Debug files are as untrusted as the programs that they describe. */
+static const char *keep_printable(struct frames *f, const char *s)
+{
+	char copy[RECORDING_STRING_MAX + 1];
+
+	snprintf(copy, sizeof(copy), "%s", s);
+	text_make_printable(copy, strlen(copy));
+	return profile_add_string(f->profile, copy);
+}
+
+static void show_native(struct frames *f, struct profile_frame frame, const char *content_hash)
+{
+	const struct recorded_file file = { frame.path, frame.build_id, content_hash };
+	struct source_frame sources[SOURCE_FRAMES_MAX];
+	const char *name = NULL;
+	size_t count = 0;
+
+	if (frame.flags & FRAME_UNNAMED)
+		name = debuginfo_name(f->debuginfo, &file, frame.address);
+	if (name) {
+		frame.function = keep_printable(f, name);
+		frame.flags &= ~(uint32_t)FRAME_UNNAMED;
+	}
+
+	if (f->query->lines)
+		count = debuginfo_lines(f->debuginfo, &file, frame.address, sources);
+	if (count == 0)
+		show(f, frame);
+	for (size_t i = 0; i < count; i++) {
+		if (i > 0) {
+			frame.function = keep_printable(f, sources[i].function);
+			frame.flags = FRAME_INLINED;
+		}
+		frame.source = keep_printable(f, sources[i].source);
+		frame.line = sources[i].line;
+		show(f, frame);
+	}
 }
 
 static void translate(struct frames *f, uint32_t id)
@@ -93,11 +146,14 @@ static void translate(struct frames *f, uint32_t id)
 		.flags = stored->flags,
 	};
 
-	/* Only a stack that damage took has no frame, and it has no caller either. */
-	if (id == 0)
+	if ((stored->flags & FRAME_DISPATCH) && !f->query->native)
+		return;
+	if (id == 0) /* Only a stack that damage took has no frame, and it has no caller either. */
 		show(f, (struct profile_frame){ .function = "damaged recording",
 		                                .kind = FRAME_TRUNCATED });
-	else if (f->query->native || !(stored->flags & FRAME_DISPATCH))
+	else if (frame.kind == FRAME_NATIVE && stored->file != 0)
+		show_native(f, frame, recording_string(s, file->content_hash));
+	else
 		show(f, frame);
 }
 

@@ -261,6 +261,19 @@ static bool has_stack(struct placer *pl, uint32_t id)
 	return found;
 }
 
+static uint32_t place_leaf(struct placer *pl, uint32_t root, uint32_t id)
+{
+	const struct recording_stack *stacks = pl->segment->stacks;
+
+	for (; id != 0; id = stacks[id].caller) {
+		struct frame_list shown = frames_shown(pl->frames, stacks[id].frame);
+
+		if (shown.count > 0)
+			return profile_add_node(pl->profile, root, shown.ids[shown.count - 1]);
+	}
+	return root;
+}
+
 static uint32_t walk_stack(struct placer *pl, uint32_t root, uint32_t id)
 {
 	const struct recording_stack *stacks = pl->segment->stacks;
@@ -296,6 +309,8 @@ static uint32_t place_stack(struct placer *pl, uint32_t root, uint32_t id)
 {
 	const struct stack_memo *memo = &pl->stacks.items[id];
 
+	if (pl->query->leaf)
+		return place_leaf(pl, root, id);
 	if (memo->root == root)
 		return memo->node;
 	if (memo->root == 0)

@@ -152,37 +152,34 @@ const char *profile_add_string(struct profile *p, const char *s)
 	return string_pool_get(&p->strings, id);
 }
 
-const char *profile_add_frame_name(struct profile *p, const struct profile_frame *frame, bool line)
+const char *profile_frame_name(const struct profile_frame *frame, bool line, struct buffer *scratch)
 {
 	const char *function = frame->function && *frame->function ? frame->function : "[unknown]";
 	bool has_source = frame->source && *frame->source;
 	bool scripted = frame->kind == FRAME_PYTHON || frame->kind == FRAME_LUA ||
 	                frame->kind == FRAME_RUNTIME;
-	struct buffer *name = &p->scratch;
 
-	name->len = 0;
-	buffer_printf(name, frame->kind == FRAME_TRUNCATED ? "[truncated: %s]" : "%s", function);
+	scratch->len = 0;
+	buffer_printf(scratch, frame->kind == FRAME_TRUNCATED ? "[truncated: %s]" : "%s", function);
 	if (line && frame->line != 0)
-		buffer_printf(name, " (%s:%u)", has_source ? frame->source : "?", frame->line);
+		buffer_printf(scratch, " (%s:%u)", has_source ? frame->source : "?", frame->line);
 	else if (scripted && has_source)
-		buffer_printf(name, " (%s)", frame->source);
+		buffer_printf(scratch, " (%s)", frame->source);
 
 	/* flamegraph.pl knows both suffixes. */
 	if (frame->kind == FRAME_KERNEL)
-		buffer_printf(name, "_[k]");
+		buffer_printf(scratch, "_[k]");
 	else if (line && (frame->flags & FRAME_INLINED))
-		buffer_printf(name, "_[i]");
-
-	p->failed |= name->failed;
-	return profile_add_string(p, name->failed ? NULL : (const char *)name->data);
+		buffer_printf(scratch, "_[i]");
+	return scratch->failed ? "" : (const char *)scratch->data;
 }
 
 uint32_t profile_add_frame(struct profile *p, const struct profile_frame *frame)
 {
 	struct profile_frame key = *frame;
 
-	key.name = frame->name ? profile_add_string(p, frame->name)
-	                       : profile_add_frame_name(p, frame, true);
+	key.name = profile_add_string(
+		p, frame->name ? frame->name : profile_frame_name(frame, true, &p->scratch));
 	key.function = frame->function && *frame->function ? profile_add_string(p, frame->function)
 	                                                   : key.name;
 	key.source = profile_add_string(p, frame->source);
@@ -358,7 +355,7 @@ static int link_nodes(struct profile *p)
 
 int profile_finish(struct profile *p)
 {
-	if (p->failed)
+	if (p->failed || p->scratch.failed)
 		return -ENOMEM;
 	merge_covered(&p->summary);
 	sum_nodes(p);

@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "base/macros.h"
+#include "base/buffer.h"
 #include "proto/recording.h"
 
 /* Two kinds of frame that only a call tree has, beside those of enum frame_kind. */
@@ -133,6 +133,11 @@ size_t profile_path(const struct profile *p, uint32_t node, uint32_t frames[PROF
 /* After profile_finish: the node after this one, depth first and by name; 0 after the last. */
 uint32_t profile_next_node(const struct profile *p, uint32_t node);
 
+/* Makes the name that outputs show from a frame's other fields, with or without its line. The
+ * result is in scratch, whose failure it leaves for the caller to see. */
+const char *profile_frame_name(const struct profile_frame *frame, bool line,
+                               struct buffer *scratch);
+
 /* "running", "runnable" or "blocked", for an enum sample_kind. */
 const char *profile_state_name(uint32_t kind);
 
@@ -154,9 +159,7 @@ int profile_functions(const struct profile *p, struct profile_function **ret);
 /* For sources of samples. Equal entries get the same id; strings are copied and may be NULL.
  * Failure sticks: after it ids are 0 and profile_finish returns the error. */
 const char *profile_add_string(struct profile *p, const char *s);
-/* The name that outputs show for a frame's function, source, kind, flags and, if asked, line. */
-const char *profile_add_frame_name(struct profile *p, const struct profile_frame *frame, bool line);
-/* A NULL name is made as above, with the line. */
+/* A NULL name is made by profile_frame_name, with the line. */
 uint32_t profile_add_frame(struct profile *p, const struct profile_frame *frame);
 uint32_t profile_add_node(struct profile *p, uint32_t parent, uint32_t frame);
 uint32_t profile_add_thread(struct profile *p, const struct profile_thread *thread);

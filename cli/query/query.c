@@ -197,6 +197,7 @@ static const struct query_option options[] = {
 	{ "clock", set_clock, 0 },
 	{ "lines", set_switch, offsetof(struct query, lines) },
 	{ "native", set_switch, offsetof(struct query, native) },
+	{ "leaf", set_switch, offsetof(struct query, leaf) },
 	{ "total", set_switch, offsetof(struct query, total) },
 	{ "nobatch", set_switch, offsetof(struct query, nobatch) },
 	{ "hide-idle", set_switch, offsetof(struct query, hide_idle) },

@@ -38,6 +38,7 @@ struct query {
 	enum query_event event;
 	bool lines;     /* Add source lines and inlined calls. */
 	bool native;    /* Show an interpreter's dispatch frames. */
+	bool leaf;      /* Keep only the innermost frame of each stack. */
 	bool total;     /* Show nanoseconds instead of counts. */
 	bool nobatch;   /* One event per interval of a wait. */
 	bool hide_idle; /* Leave out threads that never ran. */
@@ -52,7 +53,7 @@ struct query {
 void query_release(struct query *q);
 
 /* Sets the option with that long name: since, until, pid, tid, comm, unit, container, host,
- * label, trace-id, grep, by, event, clock, debug-dir, or one of the switches lines, native,
+ * label, trace-id, grep, by, event, clock, debug-dir, or one of the switches lines, native, leaf,
  * total, nobatch and hide-idle, whose value is NULL, "1" or "0". pid, tid and by take lists with
  * commas. Returns -ENOENT for any other name and -EINVAL for a bad value; both fill in error. */
 int query_set(struct query *q, const char *name, const char *value);

@@ -1,0 +1,389 @@
+/* jfr.c - writes a JDK Flight Recorder file.
+ *
+ * A file is a series of chunks: a header, events, one checkpoint with the constants that they
+ * refer to, and the metadata. The header holds the chunk's size, so each is built in memory. */
+#include <endian.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/string_pool.h"
+#include "cli/formats/format.h"
+#include "cli/formats/jfr_metadata.h"
+
+#define CHUNK_EVENTS_MAX_BYTES (16U << 20)
+#define COMPRESSED_INTEGERS 1
+#define UNKNOWN_LINE UINT32_MAX /* -1, as a Java int. */
+
+/* All big-endian. */
+struct __attribute__((packed)) chunk_header {
+	char magic[4];
+	uint16_t major;
+	uint16_t minor;
+	uint64_t size;
+	uint64_t checkpoint_offset;
+	uint64_t metadata_offset;
+	uint64_t start_ns;
+	uint64_t duration_ns;
+	uint64_t start_ticks;
+	uint64_t ticks_per_second;
+	uint32_t features;
+};
+_Static_assert(sizeof(struct chunk_header) == 68, "this layout is JFR's");
+
+enum frame_type {
+	TYPE_NATIVE = 1,
+	TYPE_KERNEL,
+	TYPE_INTERPRETED,
+	TYPE_COMPILED,
+	TYPE_INLINED
+};
+static const char *const frame_types[] = { "Native", "Kernel", "Interpreted", "JIT compiled",
+	                                   "Inlined" };
+
+enum thread_state {
+	STATE_RUNNABLE = 1,
+	STATE_SLEEPING
+};
+static const char *const thread_states[] = { "STATE_RUNNABLE", "STATE_SLEEPING" };
+
+/* The constants of one type in the chunk being built. */
+struct pool {
+	struct buffer bytes;
+	size_t count;
+	uint32_t *chunk_of; /* By id: the last chunk that has it, counted from 1. */
+	size_t id_count;
+	size_t id_capacity;
+};
+
+/* An id means the same in every chunk, as the JDK's reader carries constants over. */
+struct jfr {
+	uint32_t chunks_written;
+	struct buffer events;
+	struct buffer body;
+	struct buffer text;
+	uint64_t first_ticks;
+	uint64_t last_ticks;
+
+	struct pool threads, stacks, methods, classes, symbols; /* A class has its name's id. */
+	struct string_pool symbol_ids;
+	struct interner method_ids; /* Pairs of symbols: the class and the name. */
+	uint32_t *method_of;        /* By frame id. */
+	size_t frame_count;
+	size_t frame_capacity;
+};
+
+/* If the chunk lacks the constant, starts it, and the caller appends its fields. */
+static bool begin_constant(struct jfr *j, struct pool *pool, uint32_t id)
+{
+	if (!ARRAY_EXTEND(pool->chunk_of, pool->id_count, pool->id_capacity, (size_t)id + 1)) {
+		j->events.failed = true;
+		return false;
+	}
+	if (pool->chunk_of[id] == j->chunks_written + 1)
+		return false;
+	pool->chunk_of[id] = j->chunks_written + 1;
+	pool->count++;
+	buffer_append_uleb128(&pool->bytes, id);
+	return true;
+}
+
+static uint32_t symbol_id(struct jfr *j, const char *s, size_t len)
+{
+	uint32_t id = string_pool_add(&j->symbol_ids, s, len);
+
+	j->events.failed |= id == 0;
+	return id;
+}
+
+static uint32_t use_symbol(struct jfr *j, uint32_t id)
+{
+	if (begin_constant(j, &j->symbols, id))
+		jfr_append_string(&j->symbols.bytes, string_pool_get(&j->symbol_ids, id));
+	return id;
+}
+
+static uint32_t use_class(struct jfr *j, uint32_t name)
+{
+	if (begin_constant(j, &j->classes, name)) {
+		buffer_append_uleb128(&j->classes.bytes, use_symbol(j, name));
+		buffer_append_uleb128(&j->classes.bytes, 0); /* modifiers */
+	}
+	return name;
+}
+
+/* Every method needs a class. For code that has none, its file or its language stands in. */
+static const char *stand_in_class(const struct profile_frame *frame)
+{
+	switch (frame->kind) {
+	case FRAME_KERNEL:
+		return "kernel";
+	case FRAME_PYTHON:
+		return "python";
+	case FRAME_LUA:
+		return "lua";
+	default:
+		return basename(frame->path);
+	}
+}
+
+static uint32_t method_id(struct jfr *j, const struct profile_frame *frame)
+{
+	const char *name = profile_frame_name(frame, false, &j->text);
+	const char *dot = frame->kind == FRAME_JAVA ? strrchr(name, '.') : NULL;
+	const char *class = dot ? name : stand_in_class(frame);
+	const uint32_t key[] = {
+		symbol_id(j, class, dot ? (size_t)(dot - name) : SIZE_MAX),
+		symbol_id(j, dot ? dot + 1 : name, SIZE_MAX),
+	};
+	uint32_t id = interner_add(&j->method_ids, key);
+
+	j->events.failed |= id == 0;
+	return id;
+}
+
+static uint32_t use_method(struct jfr *j, const struct profile *p, uint32_t frame)
+{
+	if (j->method_of[frame] == 0)
+		j->method_of[frame] = method_id(j, profile_frame(p, frame));
+
+	uint32_t id = j->method_of[frame];
+	if (begin_constant(j, &j->methods, id)) {
+		const uint32_t *key = interner_item(&j->method_ids, id);
+		struct buffer *out = &j->methods.bytes;
+
+		buffer_append_uleb128(out, use_class(j, key[0]));
+		buffer_append_uleb128(out, use_symbol(j, key[1]));
+		/* Signatures are not recorded, and readers want one. */
+		buffer_append_uleb128(out, use_symbol(j, symbol_id(j, "()V", SIZE_MAX)));
+		buffer_append_uleb128(out, 0); /* modifiers */
+		buffer_append_uleb128(out, 0); /* hidden */
+	}
+	return id;
+}
+
+static enum frame_type frame_type_of(const struct profile_frame *frame)
+{
+	if (frame->flags & FRAME_INLINED)
+		return TYPE_INLINED;
+	switch (frame->kind) {
+	case FRAME_KERNEL:
+		return TYPE_KERNEL;
+	case FRAME_JIT:
+	case FRAME_JAVA:
+		return TYPE_COMPILED;
+	case FRAME_RUNTIME:
+	case FRAME_PYTHON:
+	case FRAME_LUA:
+		return TYPE_INTERPRETED;
+	default:
+		return TYPE_NATIVE;
+	}
+}
+
+/* Innermost first, and without the process. */
+static uint32_t use_stack(struct jfr *j, const struct profile *p, uint32_t node)
+{
+	struct buffer *out = &j->stacks.bytes;
+	uint32_t frames[PROFILE_DEPTH_MAX];
+	bool truncated = false;
+
+	if (!begin_constant(j, &j->stacks, node))
+		return node;
+
+	size_t depth = MAX(profile_path(p, node, frames), 1);
+	for (size_t i = 1; i < depth; i++)
+		truncated |= profile_frame(p, frames[i])->kind == FRAME_TRUNCATED;
+	buffer_append_uleb128(out, truncated);
+	buffer_append_uleb128(out, depth - 1);
+	for (size_t i = depth - 1; i > 0; i--) {
+		const struct profile_frame *frame = profile_frame(p, frames[i]);
+
+		buffer_append_uleb128(out, use_method(j, p, frames[i]));
+		buffer_append_uleb128(out, frame->line != 0 ? frame->line : UNKNOWN_LINE);
+		buffer_append_uleb128(out, 0); /* bytecodeIndex */
+		buffer_append_uleb128(out, frame_type_of(frame));
+	}
+	return node;
+}
+
+static uint32_t use_thread(struct jfr *j, const struct profile *p, uint32_t id)
+{
+	const struct profile_thread *thread = profile_thread(p, id);
+	struct buffer *out = &j->threads.bytes;
+
+	if (begin_constant(j, &j->threads, id)) {
+		jfr_append_string(out, thread->thread_name);
+		buffer_append_uleb128(out, thread->tid);
+		jfr_append_string(out, thread->thread_name);
+		buffer_append_uleb128(out, 0); /* The JVM's own id is not known. */
+	}
+	return id;
+}
+
+static void append_names(struct buffer *out, enum jfr_type type, const char *const *names,
+                         size_t count)
+{
+	buffer_append_uleb128(out, type);
+	buffer_append_uleb128(out, count);
+	for (size_t i = 0; i < count; i++) {
+		buffer_append_uleb128(out, i + 1);
+		jfr_append_string(out, names[i]);
+	}
+}
+
+static void append_checkpoint(struct jfr *j)
+{
+	const struct {
+		enum jfr_type type;
+		struct pool *pool;
+	} pools[] = {
+		{ JFR_THREAD, &j->threads }, { JFR_STACK_TRACE, &j->stacks },
+		{ JFR_METHOD, &j->methods }, { JFR_CLASS, &j->classes },
+		{ JFR_SYMBOL, &j->symbols },
+	};
+	struct buffer *out = &j->body;
+	size_t pool_count = 2;
+
+	/* The JDK refuses an empty pool. */
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++)
+		pool_count += pools[i].pool->count > 0;
+
+	buffer_append_uleb128(out, JFR_CHECKPOINT);
+	buffer_append_uleb128(out, j->first_ticks);
+	buffer_append_uleb128(out, 0); /* duration */
+	buffer_append_uleb128(out, 0); /* There is no earlier checkpoint. */
+	buffer_append_uleb128(out, 1); /* It ends a flush. */
+	buffer_append_uleb128(out, pool_count);
+	append_names(out, JFR_FRAME_TYPE, frame_types, ARRAY_SIZE(frame_types));
+	append_names(out, JFR_THREAD_STATE, thread_states, ARRAY_SIZE(thread_states));
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+		struct pool *pool = pools[i].pool;
+
+		out->failed |= pool->bytes.failed;
+		if (pool->count == 0)
+			continue;
+		buffer_append_uleb128(out, pools[i].type);
+		buffer_append_uleb128(out, MOVE_VALUE(pool->count, 0));
+		buffer_append(out, pool->bytes.data, MOVE_VALUE(pool->bytes.len, 0));
+	}
+	jfr_append_event(&j->events, out);
+}
+
+/* A tick is a nanosecond of the query's clock, so raw and converted times agree. */
+static int write_chunk(struct jfr *j, FILE *out)
+{
+	struct chunk_header header = {
+		.magic = "FLR",
+		.major = htobe16(2),
+		.checkpoint_offset = htobe64(sizeof(header) + j->events.len),
+		.start_ns = htobe64(j->first_ticks),
+		.duration_ns = htobe64(MAX(j->last_ticks - j->first_ticks, 1)),
+		.start_ticks = htobe64(j->first_ticks),
+		.ticks_per_second = htobe64(NS_PER_S),
+		.features = htobe32(COMPRESSED_INTEGERS),
+	};
+
+	append_checkpoint(j);
+	header.metadata_offset = htobe64(sizeof(header) + j->events.len);
+	jfr_append_metadata(&j->events, j->first_ticks);
+	header.size = htobe64(sizeof(header) + j->events.len);
+	if (j->events.failed || j->text.failed)
+		return -ENOMEM;
+
+	fwrite(&header, sizeof(header), 1, out);
+	fwrite(j->events.data, 1, MOVE_VALUE(j->events.len, 0), out);
+	j->chunks_written++;
+	return 0;
+}
+
+static int prepare(struct jfr *j, const struct profile *p)
+{
+	const size_t pair_size = 2 * sizeof(uint32_t);
+
+	if (!j->method_ids.items && (string_pool_init(&j->symbol_ids) < 0 ||
+	                             interner_init(&j->method_ids, pair_size, pair_size) < 0))
+		return -ENOMEM;
+	if (!ARRAY_EXTEND(j->method_of, j->frame_count, j->frame_capacity, profile_frame_count(p)))
+		return -ENOMEM;
+	return 0;
+}
+
+/* A batched wait is the event that async-profiler writes for one, with its count. */
+static int add_event(struct rendering *r, const struct profile_event *event)
+{
+	struct jfr *j = r->state;
+	uint64_t ticks = MIN(format_event_time(r, event), INT64_MAX);
+	bool batched = event->kind >= SAMPLE_WALL_RUNNABLE && !r->query->nobatch;
+
+	int result = prepare(j, r->profile);
+	if (result == 0 && j->events.len >= CHUNK_EVENTS_MAX_BYTES)
+		result = write_chunk(j, r->out);
+	if (result < 0)
+		return result;
+
+	if (j->events.len == 0)
+		j->first_ticks = j->last_ticks = ticks;
+	j->first_ticks = MIN(j->first_ticks, ticks);
+	j->last_ticks = MAX(j->last_ticks, ticks + event->duration_ns);
+
+	buffer_append_uleb128(&j->body, batched ? JFR_WALL_CLOCK_SAMPLE : JFR_EXECUTION_SAMPLE);
+	buffer_append_uleb128(&j->body, ticks);
+	buffer_append_uleb128(&j->body, use_thread(j, r->profile, event->thread));
+	buffer_append_uleb128(&j->body, use_stack(j, r->profile, event->node));
+	buffer_append_uleb128(&j->body,
+	                      event->kind == SAMPLE_WALL_BLOCKED ? STATE_SLEEPING : STATE_RUNNABLE);
+	if (batched) {
+		buffer_append_uleb128(&j->body, event->value.count);
+		buffer_append_uleb128(&j->body, event->duration_ns);
+	}
+	jfr_append_event(&j->events, &j->body);
+	return j->events.failed ? -ENOMEM : 0;
+}
+
+static int finish(struct rendering *r)
+{
+	const struct profile_summary *summary = profile_summary(r->profile);
+	struct jfr *j = r->state;
+
+	if (j->events.len == 0)
+		j->first_ticks = j->last_ticks = MAX(summary->range.begin_ns, 1);
+	for (size_t i = 0; i < summary->loss_count; i++) {
+		buffer_append_uleb128(&j->body, JFR_LOSS);
+		buffer_append_uleb128(&j->body, j->last_ticks);
+		jfr_append_string(&j->body, summary->losses[i].name);
+		buffer_append_uleb128(&j->body, MIN(summary->losses[i].count, INT64_MAX));
+		jfr_append_event(&j->events, &j->body);
+	}
+	return write_chunk(j, r->out);
+}
+
+static void release(void *state)
+{
+	struct jfr *j = state;
+	struct pool *pools[] = { &j->threads, &j->stacks, &j->methods, &j->classes, &j->symbols };
+
+	for (size_t i = 0; i < ARRAY_SIZE(pools); i++) {
+		buffer_release(&pools[i]->bytes);
+		free(pools[i]->chunk_of);
+	}
+	buffer_release(&j->events);
+	buffer_release(&j->body);
+	buffer_release(&j->text);
+	string_pool_release(&j->symbol_ids);
+	interner_release(&j->method_ids);
+	free(j->method_of);
+}
+
+const struct format format_jfr = {
+	.name = "jfr",
+	.extensions = { ".jfr" },
+	.media_type = "application/octet-stream",
+	.binary = true,
+	.addresses = true,
+	.needs_events = true,
+	.state_size = sizeof(struct jfr),
+	.event = add_event,
+	.finish = finish,
+	.release = release,
+};
