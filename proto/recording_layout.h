@@ -14,7 +14,7 @@
 	"BLK"
 
 #define RECORDING_BLOCK_MAX_BYTES (64U << 20) /* Stored, and also once decompressed. */
-#define RECORDING_ROWS_MAX (1U << 21)         /* In one dictionary, or samples in one block. */
+#define RECORDING_ROWS_MAX (1U << 20)         /* In one dictionary, or samples in one block. */
 #define RECORDING_HOST_LABELS_MAX 256
 
 struct recording_preamble {
