@@ -87,25 +87,23 @@ static int open_directory(struct store *s)
 
 /* A POSIX lock, since forked workers do not inherit it and so cannot outlive the daemon with it.
  * Only the owner can open the file, so no reader can block a start. */
-static int lock(struct store *s, const char *state_dir)
+static int lock(struct store *s)
 {
-	struct flock whole = { .l_type = F_WRLCK };
+	const struct flock whole = { .l_type = F_WRLCK };
+	struct stat st;
 
-	s->lock_fd =
-		openat(s->directory_fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-	if (s->lock_fd >= 0 && fcntl(s->lock_fd, F_SETLK, &whole) == 0)
+	if (s->lock_fd >= 0 && fstat(s->lock_fd, &st) == 0 && st.st_nlink > 0)
 		return 0;
-	if (s->lock_fd < 0 || (errno != EAGAIN && errno != EACCES))
-		return log_failure(-errno, "Cannot lock %s: %s.", s->path, strerror(errno));
 
-	char holder[32] = "";
-	if (fcntl(s->lock_fd, F_GETLK, &whole) == 0 && whole.l_pid > 0)
-		snprintf(holder, sizeof(holder), " (pid %d)", whole.l_pid);
-	return log_failure(
-		-EBUSY,
-		"Another profd%s is already using %s. Stop it, or set PROFD_STATE_DIR to "
-		"another directory.",
-		holder, state_dir);
+	CLEANUP(closep)
+	int fd = openat(s->directory_fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return -errno;
+	if (fcntl(fd, F_SETLK, &whole) < 0)
+		return errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
+	closep(&s->lock_fd);
+	s->lock_fd = MOVE_FD(fd);
+	return 0;
 }
 
 static int make_parents(char *path)
@@ -149,6 +147,19 @@ static int list_segments(struct store *s)
 	return 0;
 }
 
+/* Also done for each segment: someone who needed the space may have removed files, or the whole
+ * directory. */
+static int take_directory(struct store *s)
+{
+	int r = make_parents(s->path);
+
+	if (r == 0)
+		r = open_directory(s);
+	if (r == 0)
+		r = lock(s);
+	return r < 0 ? r : list_segments(s);
+}
+
 int store_new(const char *state_dir, const struct store_limits *limits, struct store **ret)
 {
 	const struct group *group = getgrnam(READERS_GROUP);
@@ -171,17 +182,15 @@ int store_new(const char *state_dir, const struct store_limits *limits, struct s
 		return log_failure(-ENOMEM, "Out of memory.");
 	s->path = path;
 
-	int r = make_parents(s->path);
-	if (r == 0)
-		r = open_directory(s);
-	if (r == 0)
-		r = list_segments(s);
+	int r = take_directory(s);
+	if (r == -EBUSY)
+		return log_failure(r,
+		                   "Another profd is already using %s. Stop it, or set "
+		                   "PROFD_STATE_DIR to another directory.",
+		                   state_dir);
 	if (r < 0)
 		return log_failure(r, "Cannot open %s: %s. Run as root, or set PROFD_STATE_DIR.",
 		                   s->path, strerror(-r));
-	r = lock(s, state_dir);
-	if (r < 0)
-		return r;
 
 	apply_limits(s);
 	*ret = MOVE_PTR(s);
@@ -211,10 +220,7 @@ static int begin_segment(struct store *s)
 {
 	uint64_t last = s->count > 0 ? s->segments[s->count - 1].sequence : 0;
 
-	/* Someone who needed the space may have removed segments, or the whole directory. */
-	int r = open_directory(s);
-	if (r == 0)
-		r = list_segments(s);
+	int r = take_directory(s);
 	if (r < 0)
 		return r;
 	if (s->count > 0)
