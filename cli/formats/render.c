@@ -5,6 +5,7 @@
 
 #include "base/human.h"
 #include "base/log.h"
+
 struct render {
 	const struct format *format;
 	struct rendering rendering;
