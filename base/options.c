@@ -186,7 +186,7 @@ int options_parse(const struct usage *usage, const struct option_group *groups, 
 	struct operands operands = { .items = p.next };
 	bool options_ended = false;
 
-	while (p.next < argv + argc) {
+	while (*p.next) {
 		char *argument = *p.next++;
 		int status = OPTIONS_PROCEED;
 
@@ -206,8 +206,7 @@ int options_parse(const struct usage *usage, const struct option_group *groups, 
 			return status;
 	}
 	if (ret_operands) {
-		if (operands.items + operands.count < argv + argc)
-			operands.items[operands.count] = NULL;
+		operands.items[operands.count] = NULL;
 		*ret_operands = operands;
 	}
 	return OPTIONS_PROCEED;

@@ -54,9 +54,8 @@ static const struct glyphs ascii_glyphs = { { "1", "2", "3", "4", "5", "6", "7",
 static const struct usage usage = {
 	.command = "profctl timeline",
 	.synopsis = "[FILE.profd...] [OPTIONS]",
-	.summary = "Draws each service's CPU use over time, from recordings or else the last 15 "
-	           "minutes\n"
-		   "of history. A dot is idle; a blank is a gap, when nothing was recorded.",
+	.summary = "Draws each service's CPU use over time, from recordings or the history.\n"
+		   "A dot is idle; a blank is a gap, when nothing was recorded.",
 	.examples = "profctl timeline --since 6h\n"
 		    "profctl timeline --since 03:00 --until 03:30 -u nginx --by comm\n"
 		    "profctl timeline --since yesterday --step 1h --json\n",
