@@ -12,6 +12,7 @@
 #include "base/macros.h"
 
 #define MANGLED_NAME_BYTES 4096
+#define VDSO_PREFIX "__vdso_"
 
 struct output {
 	char *name;
@@ -73,9 +74,15 @@ void demangle(const char *symbol, char name[static DEMANGLED_NAME_BYTES])
 	copy_cut(name, DEMANGLED_NAME_BYTES, symbol, len);
 }
 
+/* The vDSO's plain aliases would read as if libc's functions called themselves. */
+static size_t obscurity(const char *symbol)
+{
+	return strncmp(symbol, VDSO_PREFIX, strlen(VDSO_PREFIX)) == 0 ? 0 : 1 + strspn(symbol, "_");
+}
+
 int compare_aliases(const char *a, const char *b)
 {
-	int order = COMPARE(strspn(a, "_"), strspn(b, "_"));
+	int order = COMPARE(obscurity(a), obscurity(b));
 
 	if (order == 0)
 		order = COMPARE(strcspn(a, "@"), strcspn(b, "@"));
