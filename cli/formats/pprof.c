@@ -11,8 +11,8 @@
 
 #include "base/buffer.h"
 #include "base/string_pool.h"
+#include "base/text.h"
 #include "cli/formats/format.h"
-#include "cli/query/selection.h"
 
 #define LABELS_MAX 96
 #define PENDING_MAX_BYTES (64U << 10)
@@ -212,9 +212,9 @@ static void gather_labels(struct writer *w, const struct group *group, struct la
 	if (group->kind != SAMPLE_CPU)
 		add_label(w, labels, "state", profile_state_name(group->kind), 0);
 	if (memcmp(&group->span, &(struct recording_span){ 0 }, sizeof(group->span)) != 0) {
-		span_id_text(group->span.trace_id, sizeof(group->span.trace_id), id);
+		text_hex(group->span.trace_id, sizeof(group->span.trace_id), id);
 		add_label(w, labels, "trace_id", id, 0);
-		span_id_text(group->span.span_id, sizeof(group->span.span_id), id);
+		text_hex(group->span.span_id, sizeof(group->span.span_id), id);
 		add_label(w, labels, "span_id", id, 0);
 	}
 	for (uint32_t set = group->labels; set != 0; set = profile_label(p, set)->rest)

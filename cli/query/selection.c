@@ -7,6 +7,7 @@
 
 #include "base/string_pool.h"
 #include "base/suggest.h"
+#include "base/text.h"
 #include "proto/target.h"
 
 #define EXAMPLES_KEPT 512
@@ -180,23 +181,12 @@ bool selection_has_labels(struct selection *s, const struct profile *p, uint32_t
 	return passed;
 }
 
-void span_id_text(const uint8_t *id, size_t len, char *text)
-{
-	static const char digits[] = "0123456789abcdef";
-
-	for (size_t i = 0; i < len; i++) {
-		*text++ = digits[id[i] >> 4];
-		*text++ = digits[id[i] & 0xf];
-	}
-	*text = '\0';
-}
-
 bool selection_has_span(struct selection *s, const struct recording_span *span)
 {
 	char text[2 * sizeof(span->trace_id) + 1] = "";
 
 	if (span)
-		span_id_text(span->trace_id, sizeof(span->trace_id), text);
+		text_hex(span->trace_id, sizeof(span->trace_id), text);
 	return passes(s, SELECT_TRACE_ID, text);
 }
 

@@ -23,6 +23,3 @@ void selection_explain(const struct selection *s, struct buffer *out);
 
 /* The value of the label in the set, or NULL. */
 const char *label_value(const struct profile *p, uint32_t labels, const char *key, size_t key_len);
-
-/* Writes len bytes as lower-case hex digits and a NUL. */
-void span_id_text(const uint8_t *id, size_t len, char *text);

@@ -30,6 +30,7 @@ class Frame(NamedTuple):
     line: int = 0
     path: str = ""
     build_id: str = ""
+    sha256: str = ""
     address: int = 0
 
 
@@ -105,7 +106,7 @@ class Segment:
 
     def _frame(self, f):
         f = f if isinstance(f, Frame) else Frame(f)
-        file = self._id(FILES, (self._string(f.path), self._string(f.build_id), 0)) if f.path else 0
+        file = self._id(FILES, tuple(map(self._string, (f.path, f.build_id, f.sha256)))) if f.path else 0
         name, source = self._string(f.name), self._string(f.source)
         return self._id(FRAMES, (f.address, name, file, source, f.line, f.kind, f.flags))
 

@@ -15,7 +15,7 @@ from harness.encoder import BLOCKED, EPOCH, JAVA, KERNEL, MS, PYTHON_FRAME, RUNN
 from harness.encoder import TRUNCATED, Frame, Segment, Thread
 
 FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
-SPEEDSCOPE = ROOT / "cli/web/node_modules/speedscope/dist/release/index.html"
+SPEEDSCOPE = ROOT / "tests/readers/node_modules/speedscope/dist/release/index.html"
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 MAIN = Frame("main", path="/usr/bin/app", build_id="c0ffee", address=0x1234)
 CUT_THREAD = Thread("\x1b[31mred", 200, 201, "naïve é".encode()[:-1])
@@ -250,16 +250,19 @@ def test_chrome_slices_and_samples_agree(cpu, wall):
 
 def test_speedscope_reads_chrome(wall):
     if not SPEEDSCOPE.exists():
-        pytest.skip("speedscope is not a Debian package; `make lint-web` fetches it")
+        pytest.skip("speedscope is not a Debian package; `make test` fetches it if there is npm")
     path = convert(wall, "out.json").resolve()
+    cells = """return [...document.querySelectorAll('tr')]
+        .map((row) => [...row.querySelectorAll('td')].map((cell) => cell.textContent))
+        .filter((row) => row.length === 3)"""
     browser = Browser()
     try:
         browser.driver.get(SPEEDSCOPE.as_uri() + "#view=sandwich")
         inputs = wait_for(lambda: browser.driver.find_elements("css selector", "#file"), "a page")
         inputs[0].send_keys(str(path))
-        rows = wait_for(lambda: [r for r in browser.texts("tr") if "%" in r], "the table")
+        rows = wait_for(lambda: browser.script(cells), "the table")
     finally:
         browser.close()
 
-    own_time = {row.rpartition(")")[2]: re.findall(r"([\d.]+m?s)", row)[1] for row in rows}
+    own_time = {name: own.split()[0] for _, own, name in rows}
     assert (own_time["f"], own_time["g"], own_time["work"]) == ("2.00s", "2.00s", "100.00ms")

@@ -1,5 +1,6 @@
 """profctl report on recordings whose every sample is known."""
 
+import hashlib
 import os
 import stat
 from pathlib import Path
@@ -143,6 +144,7 @@ def test_lines_come_from_the_binary():
     symbols = [line.split() for line in run("nm", program).stdout.splitlines()]
     address = next(int(row[0], 16) for row in symbols if row[-1] == "spin_inner")
     frame = Frame("spin_inner", path=str(program), build_id="ab" * 20, address=address)
+    frame = frame._replace(sha256=hashlib.sha256(program.read_bytes()).hexdigest())
     path = Segment().add([frame], 0).flush(SECOND).save()
     line = run("addr2line", "-e", program, hex(address)).stdout.split()[0].rpartition(":")[2]
 

@@ -1,0 +1,155 @@
+"""What happens to the history when the daemon, the disk or the clock misbehaves."""
+
+import contextlib
+import errno
+import os
+import random
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import PROFCTL, PROFD, profctl, report, run, wait_for, wait_for_cpu, workload
+
+
+def segments(daemon):
+    return sorted((daemon.state_dir / "history").glob("*.profd"))
+
+
+def sampled(spawn, name):
+    """Runs a process of that name, and returns how many of its samples the history has."""
+    spinner = spawn(workload("spin", name=name))
+    wait_for_cpu(spinner.pid, 0.1)
+    spinner.kill()
+    spinner.wait()
+    return report("--comm", name, "--since", "1d", "--until", "2099-01-01").total
+
+
+def test_a_report_reaches_up_to_this_second(daemon, spawn):
+    for name in ("first", "second", "third"):
+        wait_for(lambda: sampled(spawn, name) >= 50, "samples", timeout=4)
+
+
+def test_sigkill_loses_only_what_was_not_yet_written(daemon, spawn):
+    spinner = spawn(workload("spin"))
+    wait_for_cpu(spinner.pid, 0.1)
+    # Reading the files by name asks for no flush, so these were written by the daemon's timer.
+    flushed = wait_for(
+        lambda: segments(daemon) and report(*segments(daemon), "-p", spinner.pid, check=False).total,
+        "the periodic flush",
+        interval=0.2,
+    )
+    daemon.kill()
+    assert report("-p", spinner.pid).total >= flushed
+
+    daemon.start()
+    assert "not recorded" in profctl("report").stdout
+
+
+def test_sigkill_at_random_moments_keeps_all_that_was_flushed(daemon, spawn):
+    spinner = spawn(workload("spin"))
+    flusher = spawn("sh", "-c", 'while :; do "$0" report >/dev/null 2>&1; done', PROFCTL)
+    for _ in range(int(os.environ.get("PROFD_KILLS", 4))):
+        wait_for_cpu(spinner.pid, 0.02)
+        before = report("-p", spinner.pid, "--since", "1d").total
+        time.sleep(random.uniform(0, 0.05))
+        daemon.kill()
+        after = report("-p", spinner.pid, "--since", "1d")
+        assert after.total >= before and "damaged" not in after.result.stderr
+        daemon.start()
+    assert flusher.poll() is None and after.total > 0
+
+
+def test_a_flipped_byte_costs_its_block_and_not_the_daemon(daemon, spawn):
+    before = sampled(spawn, "before")
+    start = segments(daemon)[0].stat().st_size
+    sampled(spawn, "during")
+    after = sampled(spawn, "after")
+    daemon.stop()
+    assert "damaged" not in report().result.stderr
+
+    data = bytearray(segments(daemon)[0].read_bytes())
+    data[start + 30] ^= 0x40
+    segments(daemon)[0].write_bytes(data)
+    daemon.start()
+
+    profile = report()
+    assert "is damaged" in profile.result.stderr
+    assert profile.of("before").total >= before > 0
+    assert profile.of("after").total >= after > 0
+    assert sampled(spawn, "restarted") > 0
+
+
+def test_a_second_daemon_on_the_same_store_is_refused(daemon, spawn, workdir):
+    second = run(PROFD, env={"PROFD_RUNTIME_DIR": workdir / "run"}, check=False)
+    assert second.returncode == 1
+    assert f"Another profd is already using {daemon.state_dir}" in second.stderr
+    assert sampled(spawn, "still") > 0
+
+
+@pytest.fixture
+def small_disk():
+    state = Path(os.environ["PROFD_STATE_DIR"])
+    state.mkdir(parents=True, exist_ok=True)
+    run("mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", state)
+    yield state
+    run("umount", "--lazy", state)
+
+
+def fill(path):
+    with open(path, "ab", buffering=0) as file, pytest.raises(OSError) as failure:
+        while True:
+            file.write(bytes(4096))
+    assert failure.value.errno == errno.ENOSPC
+
+
+def test_a_full_disk_is_counted_and_recording_resumes(small_disk, start_daemon, spawn):
+    daemon = start_daemon(frequency=4999)
+    old = sampled(spawn, "old")
+    fill(small_disk / "filler")
+
+    # The segment's last page has room for a few more blocks.
+    spawn(workload("spin"))
+    wait_for(lambda: report() and "No space left" in daemon.log, "a failed write")
+    assert sampled(spawn, "unwritten") == 0
+    assert report("--comm", "old").total >= old > 0
+
+    (small_disk / "filler").unlink()
+    assert sampled(spawn, "new") > 0
+    profile = report()
+    assert "store_write" in profile.result.stderr and "gap" in profile.result.stderr
+    assert "damaged" not in profile.result.stderr
+    assert daemon.status()["lost"]["store_write"] >= 100
+    assert daemon.log.count("No space left") == 1 and "being written again" in daemon.log
+
+
+def test_old_segments_expire(start_daemon, spawn):
+    daemon = start_daemon(config={"retention": {"age": "1s"}})
+    assert sampled(spawn, "old") > 0
+    wait_for(lambda: not report("--comm", "old"), "the samples to expire", interval=0.2)
+    assert segments(daemon)
+
+
+@contextlib.contextmanager
+def stepping_clock():
+    offset = time.time() - time.monotonic()
+    try:
+        yield lambda hours: time.clock_settime(time.CLOCK_REALTIME, time.time() + hours * 3600)
+    finally:
+        time.clock_settime(time.CLOCK_REALTIME, time.monotonic() + offset)
+
+
+@pytest.mark.guest
+def test_a_stepped_clock_loses_and_expires_nothing(start_daemon, spawn):
+    start_daemon(frequency=499, config={"retention": {"age": "30m"}})
+    wanted = {}
+    with stepping_clock() as step:
+        for name, hours in (("start", 0), ("ahead", 1), ("behind", -2)):
+            step(hours)
+            wanted[name] = wait_for(lambda: sampled(spawn, name), "samples")
+            now = ("--since", "10m", "--until", f"@{time.time() + 600:.0f}")
+            assert report(*now).comms & set(wanted) == {name}
+
+        everything = report("--since", "1d", "--until", "2099-01-01")
+        for name, count in wanted.items():
+            assert everything.of(name).total >= count
