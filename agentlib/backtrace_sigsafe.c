@@ -35,7 +35,8 @@ struct walk {
 /* The kernel reads the new mask before it looks at the invalid operation, and changes nothing. */
 static bool is_readable(uintptr_t address)
 {
-	return address && RAW_SYSCALL(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_BYTES) == -EINVAL;
+	return address &&
+	       RAW_SYSCALL(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_BYTES) == -EINVAL;
 }
 
 static uintptr_t read_word(struct walk *walk, uintptr_t address)
@@ -81,7 +82,8 @@ static uintptr_t evaluate(struct walk *walk, const struct cfi_rule *rule, uintpt
 		if (op >= OP_LIT0 && op <= OP_LIT31 && has_room)
 			stack[++top] = (uintptr_t)op - OP_LIT0;
 		else if (op >= OP_BREG0 && op < OP_BREG0 + CFI_COLUMNS && has_room)
-			stack[++top] = walk->registers[op - OP_BREG0] + (uintptr_t)cfi_read_sleb128(&c);
+			stack[++top] =
+				walk->registers[op - OP_BREG0] + (uintptr_t)cfi_read_sleb128(&c);
 		else if (op == OP_DEREF)
 			stack[top] = read_word(walk, stack[top]);
 		else if (op == OP_PLUS_UCONST)
@@ -95,7 +97,8 @@ static uintptr_t evaluate(struct walk *walk, const struct cfi_rule *rule, uintpt
 	return stack[top];
 }
 
-static uintptr_t apply(struct walk *walk, const struct cfi_rule *rule, uintptr_t cfa, uintptr_t same)
+static uintptr_t apply(struct walk *walk, const struct cfi_rule *rule, uintptr_t cfa,
+                       uintptr_t same)
 {
 	switch (rule->how) {
 	case CFI_AT_OFFSET:
@@ -135,8 +138,8 @@ static bool step(struct walk *walk)
 	struct loaded_object object;
 	struct cfi_row row;
 
-	walk->failed = !find_object(pc, &object) ||
-	               !cfi_find_row(&object, pc, &row, &walk->interrupted);
+	walk->failed =
+		!find_object(pc, &object) || !cfi_find_row(&object, pc, &row, &walk->interrupted);
 	if (walk->failed || row.columns[CFI_RETURN_ADDRESS].how == CFI_UNDEFINED)
 		return false;
 

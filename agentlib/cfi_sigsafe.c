@@ -96,8 +96,9 @@ static struct cursor object_from(const struct loaded_object *object, const uint8
 {
 	uintptr_t address = (uintptr_t)place;
 
-	return cursor_over(place,
-	                   address >= object->start && address < object->end ? object->end - address : 0);
+	return cursor_over(place, address >= object->start && address < object->end
+	                                  ? object->end - address
+	                                  : 0);
 }
 
 /* A CIE or an FDE, after its length. */

@@ -1,21 +1,17 @@
 /* seccomp.c - notices when the program installs a seccomp filter. */
 #include "agentlib/seccomp.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 
-#include "agentlib/next.h"
 #include "agentlib/system.h"
 
-/* From linux/prctl.h and linux/seccomp.h. sys/prctl.h is left out, as its prototype is variadic. */
+/* From linux/prctl.h and linux/seccomp.h. The latter is not among musl's headers. */
 enum {
 	SET_SECCOMP = 22,
 	MODE_STRICT = 1,
 	OPERATION_STRICT = 0,
 	OPERATION_FILTER = 1,
 };
-
-int prctl(int option, long a, long b, long c, long d);
 
 static atomic_bool confined;
 
@@ -42,39 +38,8 @@ static bool installs_filter(long number, long a, long b, long c)
 	return false;
 }
 
-static long call_without_libc(long number, long a, long b, long c, long d, long e, long f)
+void seccomp_watch_call(long number, long a, long b, long c)
 {
-	long r = raw_syscall(number, a, b, c, d, e, f);
-
-	if (r >= 0 || r < -4095)
-		return r;
-	errno = (int)-r;
-	return -1;
-}
-
-/* Allocators make both of these calls while they start, when dlsym would re-enter them. */
-
-EXPORT int prctl(int option, long a, long b, long c, long d)
-{
-	__typeof__(&prctl) next = next_if_resolved(NEXT_prctl);
-
-	if (installs_filter(SYS_prctl, option, a, b))
-		confined = true;
-	return next ? next(option, a, b, c, d)
-	            : (int)call_without_libc(SYS_prctl, option, a, b, c, d, 0);
-}
-
-/* The psABI passes variadic integers like named ones. Naming them lets the call be a jump, which
- * a caller that clones onto a new stack relies on. */
-long wrap_syscall(long number, long a, long b, long c, long d, long e, long f) __asm__("syscall");
-
-EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
-{
-	__typeof__(&wrap_syscall) next = next_if_resolved(NEXT_syscall);
-
 	if (installs_filter(number, a, b, c))
 		confined = true;
-	if (!next)
-		return call_without_libc(number, a, b, c, d, e, f);
-	return next(number, a, b, c, d, e, f);
 }

@@ -8,5 +8,8 @@
  * agent added could be fatal, so it makes none unless the program calls its API. */
 bool seccomp_is_confined(void);
 
+/* Call it before each system call of the program's that might install a filter. */
+void seccomp_watch_call(long number, long a, long b, long c);
+
 /* How many filters the calling thread has. */
 uint32_t seccomp_count_filters(void);

@@ -16,16 +16,21 @@
 static struct agent_options options;
 static struct recorder file_recorder;
 
+/* Only its address matters. A function of the API would not do, as a non-PIE program that takes
+ * its address has a stub of that name. */
+void profd_agent_marker(void);
+
+EXPORT void profd_agent_marker(void)
+{
+}
+
 bool start_is_second_copy(void)
 {
-	void *first = dlsym(RTLD_DEFAULT, "profd_start");
+	void *first = dlsym(RTLD_DEFAULT, "profd_agent_marker");
 
 	if (!first)
 		dlerror();
-	/* A non-PIE program that takes the function's address has a stub of that name. */
-	Dl_info info;
-	return first && first != (void *)profd_start && dladdr(first, &info) &&
-	       strstr(info.dli_fname, "libprofd");
+	return first && first != (void *)profd_agent_marker;
 }
 
 static bool expand_path(const char *pattern, char path[static PATH_MAX])

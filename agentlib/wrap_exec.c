@@ -26,7 +26,7 @@ static void drain_signal(int signal)
 	            &info);
 }
 
-static void drain_pending(void)
+void signals_drain_pending(void)
 {
 	uint64_t pending = 0;
 
@@ -39,31 +39,31 @@ static void drain_pending(void)
 
 EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-	drain_pending();
+	signals_drain_pending();
 	return NEXT(execve)(path, argv, envp);
 }
 
 EXPORT int execv(const char *path, char *const argv[])
 {
-	drain_pending();
+	signals_drain_pending();
 	return NEXT(execv)(path, argv);
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
-	drain_pending();
+	signals_drain_pending();
 	return NEXT(execvp)(file, argv);
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-	drain_pending();
+	signals_drain_pending();
 	return NEXT(execvpe)(file, argv, envp);
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-	drain_pending();
+	signals_drain_pending();
 	return NEXT(fexecve)(fd, argv, envp);
 }
 
@@ -73,7 +73,7 @@ int execveat(int fd, const char *path, char *const argv[], char *const envp[], i
 
 EXPORT int execveat(int fd, const char *path, char *const argv[], char *const envp[], int flags)
 {
-	drain_pending();
+	signals_drain_pending();
 	if (NEXT(execveat))
 		return NEXT(execveat)(fd, path, argv, envp, flags);
 	errno = (int)-RAW_SYSCALL(SYS_execveat, fd, path, argv, envp, flags);

@@ -121,6 +121,18 @@ EXPORT int sigaction(int signal, const struct sigaction *action, struct sigactio
 	return 0;
 }
 
+long signals_raw_action(int signal, const void *action, void *ret_old, size_t mask_bytes)
+{
+	if (action && has_our_handler(signal)) {
+		long r = RAW_SYSCALL(SYS_rt_sigaction, signal, NULL, ret_old, mask_bytes);
+		if (r < 0)
+			return r;
+		ret_old = NULL;
+		flush_signals_in_flight(signal);
+	}
+	return RAW_SYSCALL(SYS_rt_sigaction, signal, action, ret_old, mask_bytes);
+}
+
 /* libc's older interfaces reach the kernel without passing through the public sigaction. */
 static simple_handler set_simple(simple_handler (*next)(int, simple_handler), int signal,
                                  simple_handler handler)

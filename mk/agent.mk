@@ -6,10 +6,15 @@ AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/agent/%.o)
 MUSL_AGENT_OBJECTS := $(AGENT_SOURCES:%.c=$(BUILD)/musl/%.o)
 MUSL_CC ?= musl-gcc
 
+# The library is loaded into every process of a service, so the rest is built for size.
+AGENT_HOT_SOURCES := $(addprefix agentlib/,block_sigsafe.c handler_sigsafe.c context.c) \
+	agentlib/runtimes/python%_sigsafe.c
+
 # These follow the builder's flags, and win. Fortified calls do not exist in musl, whose programs
 # may inherit the preload; sanitizers cannot run in the handler; some wrappers need tail calls;
 # and link-time optimisation would hide from the tests what the handler's objects import.
-AGENT_CFLAGS = -O2 -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
+AGENT_CFLAGS = $(if $(filter $(AGENT_HOT_SOURCES),$<),-O2,-Os) \
+	-fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
 	-fno-sanitize=all -Wp,-U_FORTIFY_SOURCE
 AGENT_COMPILE = $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) $(AGENT_CFLAGS) \
 	-MMD -MP -c $< -o $@
