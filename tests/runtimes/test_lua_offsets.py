@@ -1,0 +1,12 @@
+"""The Lua adapters' layouts against the internal headers, which only the source packages have."""
+
+import pytest
+from harness import run, workload
+from harness.runtimes import FETCHED
+
+
+@pytest.mark.parametrize("lua", ["lua5.1", "lua5.3", "lua5.4", "luajit"])
+def test_offsets_match_the_headers(lua):
+    checker = "runtimes/luajit_offsets" if lua == "luajit" else "runtimes/lua_offsets"
+    result = run(workload(checker, f"-I{FETCHED}/sources/{lua}/src"), check=False)
+    assert (result.returncode, result.stdout) == (0, "")

@@ -1,0 +1,82 @@
+"""The public runtime hook, through the example interpreter, and opting in with `profctl env`."""
+
+import shlex
+
+import pytest
+from harness import BUILD, LIBPROFD, PYTHON, ROOT, agent_env, profctl, profctl_json, record, report
+from harness import run, wait_for, wait_for_cpu, workload
+from harness.runtimes import PROGRAMS, in_user_mode, without_files
+
+DEMO = ROOT / "examples/demo.tiny"
+
+
+@pytest.fixture
+def tiny():
+    flags = [f"-I{ROOT}/agentlib", f"-L{BUILD}", "-lprofd", f"-Wl,-rpath,{BUILD}"]
+    return workload(ROOT / "examples/tiny.c", *flags)
+
+
+def test_a_programs_own_frames_are_spliced_between_its_native_ones(tiny):
+    profctl("record", "--agent", "-o", "tiny.profd", "--", tiny, DEMO)
+    profile = report("tiny.profd")
+    assert f"heavy ({DEMO})" in profile.names
+
+    spinning = in_user_mode(without_files(profile)).having("builtin_spin")
+    assert spinning.share("main", "main()", "round()") > 0.95, spinning
+    assert spinning.whole_share > 0.99
+    assert 0.1 < spinning.share("round()", "builtin_sort", "compare_items", "light()") < 0.45
+    for stack in spinning.having("heavy()"):
+        assert stack.frames[-5:] == ("main", "main()", "round()", "heavy()", "builtin_spin")
+
+    native = in_user_mode(without_files(report("tiny.profd", "--native")))
+    for stack in native.having("heavy()", "builtin_spin"):
+        assert stack.frames[-7:-1] == ("run", "main()", "run", "round()", "run", "heavy()")
+
+
+def test_control_without_the_agent_there_are_only_native_frames(tiny):
+    profile = without_files(record(tiny, DEMO))
+    assert profile.share("run", "builtin_spin") > 0.8
+    assert profile.count("heavy()") == 0
+
+
+def test_an_unknown_version_gets_native_stacks_and_says_so(daemon, spawn):
+    process = spawn(workload("runtimes/impostor", "-rdynamic"), env=agent_env())
+    (agent,) = wait_for(
+        lambda: [a for a in profctl_json("agents") if len(a["runtimes"]) == 2 and a["answered"]]
+    )
+    assert {runtime["status"] for runtime in agent["runtimes"]} == {
+        "CPython 3.99.0 is not supported: native stacks only",
+        "Lua 5.9.0 is not supported: native stacks only",
+    }
+    wait_for_cpu(process.pid, 0.2)
+    assert report("-p", process.pid).share("main") > 0.5
+
+
+def test_the_lines_of_profctl_env_are_all_that_a_service_needs(daemon, spawn):
+    lines = profctl("env").stdout.splitlines()
+    assert all(line.startswith("Environment=") for line in lines)
+    environment = dict(line.removeprefix("Environment=").split("=", 1) for line in lines)
+    assert environment["LD_PRELOAD"] == str(LIBPROFD)
+
+    for command in ((PYTHON, PROGRAMS / "split.py"), ("lua5.4", PROGRAMS / "split.lua")):
+        process = spawn(*command, "60", env=environment)
+        wait_for(lambda: without_files(report("-p", process.pid, check=False)).count("heavy()"))
+        process.kill()
+
+
+def test_profctl_env_quotes_for_systemd_and_for_a_shell():
+    options = "file=/var/my \"app's\"/%p.jfr"
+    drop_in = profctl("env", "--drop-in", f"--agent={options}").stdout.splitlines()
+    assert drop_in[0] == "[Service]"
+    assert r"""Environment="PROFD_AGENT=file=/var/my \x22app's\x22/%%p.jfr""" + '"' in drop_in
+
+    exports = profctl("env", "--shell", f"--agent={options}").stdout
+    assert f"PROFD_AGENT={options}" in shlex.split(exports)
+    assert run("sh", "-c", exports + 'printf %s "$PROFD_AGENT"').stdout == options
+    assert profctl_json("env")["PROFD_AGENT"] == "1"
+
+
+def test_profctl_env_refuses_options_that_the_agent_would():
+    result = profctl("env", "--agent=intervall=1ms", check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "intervall" in result.stderr

@@ -1,0 +1,87 @@
+"""Lua frames, from stock interpreters and from programs that embed one."""
+
+import pytest
+from harness import BUILD, report, run
+from harness.runtimes import LUAS, PROGRAMS, assert_possible, assert_split, in_user_mode, line_of
+from harness.runtimes import lines_calling, lua_host, record_with_agent, step_through, without_files
+
+each_lua = pytest.mark.parametrize("lua", LUAS.values(), ids=LUAS)
+
+
+@each_lua
+def test_no_instruction_yields_a_crash_or_an_impossible_stack(lua):
+    answers = step_through(*lua, PROGRAMS / "transitions.lua")
+    # The collector and the compiler can run anywhere. During a tail call, both frames are its.
+    anywhere = " <collector> <compiler>"
+    callees = {
+        "main": "leaf tail vararg maker __index pcall sort wrap resume <function> open close",
+        "pcall": "failing",
+        "failing": "error",
+        "sort": "before",
+        "resume": "body",
+        "body": "deep leaf yield",
+        "deep": "deep",
+        **dict.fromkeys(["tail", "vararg", "__index", "leaf"], "leaf"),
+        **dict.fromkeys(["maker", "before", "wrap", "error", "yield"], ""),
+    }
+    callees = {caller: names + anywhere for caller, names in callees.items()}
+    assert_possible(answers, ["<function>", "<main>"], {"<main>": "main", **callees})
+    assert lines_calling(answers, "<main>", "main") == {line_of("transitions.lua", "main()")}
+
+
+@each_lua
+def test_a_known_split_comes_out_right(lua):
+    script = PROGRAMS / "split.lua"
+    profile = record_with_agent(*lua, script, "0.6")
+    assert_split(profile, f"heavy ({script})", f"light ({script})")
+    assert in_user_mode(without_files(profile)).share("<main>()", "main()") > 0.95, profile
+
+
+@each_lua
+def test_frames_are_right_in_hard_places(lua):
+    command = [*lua, PROGRAMS / "scenes.lua"]
+    profile = without_files(record_with_agent(*command))
+    for path in (
+        ("coroutines()", "outer_body()", "resume()", "inner_body()", "work()"),
+        ("through_c()", "sort()", "compare()", "work()"),
+        ("tail_called()", "work()"),
+        ("method()", "work()"),
+        (*["recurse()"] * 101, "work()"),
+        ("field()", "work()"),
+    ):
+        assert profile.count("<main>()", *path) > 15, (path, profile.having("work()"))
+    assert profile.result.stdout == run(*command).stdout, "its debug hook saw something else"
+
+
+@pytest.mark.parametrize(
+    "library, static, threads",
+    [
+        ("lua5.1", False, 0),
+        ("lua5.3", False, 2),
+        ("lua5.4", False, 2),
+        ("lua5.4", True, 0),
+        ("luajit", False, 1),
+    ],
+)
+def test_an_embedded_lua_interleaves_with_its_host(library, static, threads):
+    command = [lua_host(library, static), threads, PROGRAMS / "embedded.lua"]
+    profile = in_user_mode(without_files(record_with_agent(*command)))
+
+    in_script = profile.having("host_call")
+    path = ("entry()", "call()", "host_call", "called_back()")
+    assert in_script.total > 20 and in_script.share(*path) > 0.9, in_script
+
+    plain = profile.having("plain_thread")
+    assert plain.total > 0 or not threads
+    assert not [name for name in plain.names if name.endswith("()")]
+
+
+@pytest.mark.parametrize("lua", ["lua5.1", "lua5.3", "lua5.4", "luajit"])
+def test_a_script_profiles_itself_through_the_module(lua):
+    result = run(lua, PROGRAMS / "module.lua", env={"LUA_CPATH": f"{BUILD}/lib?.so"})
+    samples, interpreter, compiled, c_function = map(int, result.stdout.split())
+    assert interpreter + compiled + c_function > 0.8 * samples
+    assert c_function > 0 and (compiled > 0 if lua == "luajit" else compiled == 0 < interpreter)
+
+    labelled = without_files(report("self.profd", "--label", "phase=work"))
+    assert labelled.total > 100 and labelled.share("<main>()", "work()") > 0.8, labelled

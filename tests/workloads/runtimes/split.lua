@@ -1,0 +1,28 @@
+-- Spends about three times as long in heavy as in light, and prints heavy's real share.
+local rounds = jit and jit.status() and 200000 or 50000
+
+local function heavy()
+  local total = 0
+  for i = 1, 3 * rounds do total = total + i * i % 7 end
+  return total
+end
+
+local function light()
+  local total = 0
+  for i = 1, rounds do total = total + i * i % 7 end
+  return total
+end
+
+local function main(seconds)
+  local in_heavy, in_light = 0, 0
+  while in_heavy + in_light < seconds do
+    local start = os.clock()
+    heavy()
+    local middle = os.clock()
+    light()
+    in_heavy, in_light = in_heavy + middle - start, in_light + os.clock() - middle
+  end
+  print(in_heavy / (in_heavy + in_light))
+end
+
+main(tonumber(arg[1]))
