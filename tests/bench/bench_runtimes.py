@@ -18,7 +18,9 @@ def time_handler():
 def timed_under(*profiler):
     def measure():
         lines = run(*profiler, *FIFTY_FRAMES, check=False, timeout=300).stdout.split()
-        return {"seconds": next(float(word) for word in lines if word[:1].isdigit() and "." in word)}
+        return {
+            "seconds": next(float(word) for word in lines if word[:1].isdigit() and "." in word)
+        }
 
     return measure
 
@@ -62,7 +64,9 @@ def coverage(box):
         process.kill()
         causes = {reason: count for reason, count in runtime["reasons"].items() if count}
         share = runtime["samples"] / (runtime["samples"] + sum(causes.values()))
-        table.add(name, runtime["samples"], 100 * share, ", ".join(f"{r} {n}" for r, n in causes.items()))
+        table.add(
+            name, runtime["samples"], 100 * share, ", ".join(f"{r} {n}" for r, n in causes.items())
+        )
     return table
 
 

@@ -65,7 +65,7 @@ def test_the_lines_of_profctl_env_are_all_that_a_service_needs(daemon, spawn):
 
 
 def test_profctl_env_quotes_for_systemd_and_for_a_shell():
-    options = "file=/var/my \"app's\"/%p.jfr"
+    options = 'file=/var/my "app\'s"/%p.jfr'
     drop_in = profctl("env", "--drop-in", f"--agent={options}").stdout.splitlines()
     assert drop_in[0] == "[Service]"
     assert r"""Environment="PROFD_AGENT=file=/var/my \x22app's\x22/%%p.jfr""" + '"' in drop_in

@@ -14,7 +14,10 @@ def test_declarations_match_the_headers(jdk):
 
 
 def test_a_known_split_comes_out_right_beside_a_flight_recording(jdk):
-    flight_recording = ["-XX:StartFlightRecording=filename=own.jfr,settings=profile", "-Xlog:disable"]
+    flight_recording = [
+        "-XX:StartFlightRecording=filename=own.jfr,settings=profile",
+        "-Xlog:disable",
+    ]
     command = java(jdk, *flight_recording, "Split", "1")
     result = profctl("record", "--agent", "-o", "split.profd", "--", *command, timeout=120)
     profile = report("split.profd")

@@ -19,7 +19,9 @@ class Node:
 def descend(depth):
     if depth == 0:
         raise KeyError(Node())
-    return max((depth,), key=lambda _: descend(depth - 1)) if depth % 16 == 0 else descend(depth - 1)
+    return (
+        max((depth,), key=lambda _: descend(depth - 1)) if depth % 16 == 0 else descend(depth - 1)
+    )
 
 
 async def count(n):

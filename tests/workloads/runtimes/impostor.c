@@ -1,4 +1,5 @@
-/* impostor.c - exports the names by which runtimes are recognised, with versions that do not exist. */
+/* impostor.c - exports the names by which runtimes are recognised, with versions that do not exist.
+ */
 #include <unistd.h>
 
 const char lua_ident[] = "$LuaVersion: Lua 5.9.0  Copyright $";

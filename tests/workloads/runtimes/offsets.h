@@ -8,6 +8,6 @@ static int mismatches;
 
 #define SAME(assumed, real)                                                                        \
 	if ((long long)(assumed) != (long long)(real))                                             \
-	mismatches += printf("%s is %lld, but %s is %lld\n", #assumed, (long long)(assumed), #real,  \
-	                     (long long)(real)) > 0
+	mismatches += printf("%s is %lld, but %s is %lld\n", #assumed, (long long)(assumed),       \
+	                     #real, (long long)(real)) > 0
 #define AT(assumed, type, member) SAME(assumed, offsetof(type, member))

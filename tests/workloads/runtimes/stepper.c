@@ -54,7 +54,8 @@ static void count(const struct profd_sample *sample)
 
 	for (size_t i = 0; i < sample->length; i++)
 		slot = slot * 31 + (size_t)sample->text[i];
-	while (answers[slot %= ANSWERS_MAX].count && strcmp(answers[slot].sample.text, sample->text))
+	while (answers[slot %= ANSWERS_MAX].count &&
+	       strcmp(answers[slot].sample.text, sample->text))
 		slot++;
 	if (answers[slot].count++ == 0)
 		answers[slot].sample = *sample;
