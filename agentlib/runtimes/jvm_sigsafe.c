@@ -50,7 +50,7 @@ static void retry_from_caller(const struct jvm *jvm, struct memory *memory,
 			continue;
 
 		caller.uc_mcontext.gregs[REG_RIP] = (greg_t)memory_word(memory, slot) - 1;
-		caller.uc_mcontext.gregs[REG_RSP] = (greg_t)(slot + WORD);
+		caller.uc_mcontext.gregs[REG_RSP] = (greg_t)slot + (greg_t)WORD;
 		caller.uc_mcontext.gregs[REG_RBP] =
 			(greg_t)(i ? memory_word(memory, slot - WORD) : fp);
 		jvm->get_call_trace(trace, DEPTH, &caller);

@@ -13,7 +13,7 @@ def assert_agreement(ours, theirs):
     margin = 5 * (0.75 * 0.25 * (1 / sum(ours) + 1 / sum(theirs))) ** 0.5
     shares = [heavy / (heavy + light) for heavy, light in (ours, theirs)]
     print(
-        f"heavy's share: profd {shares[0]:.3f} of {sum(ours)}, peer {shares[1]:.3f} of {sum(theirs)}"
+        f"In heavy: profd {shares[0]:.3f} of {sum(ours)}, peer {shares[1]:.3f} of {sum(theirs)}"
     )
     assert abs(shares[0] - shares[1]) < margin, (ours, theirs)
 

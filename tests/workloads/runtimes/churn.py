@@ -1,4 +1,4 @@
-"""Threads, garbage, exceptions and code loading for argv[1] seconds. Prints the distinct results."""
+"""Threads, garbage, exceptions and code loading for argv[1] seconds. Prints its results."""
 
 import asyncio
 import gc
