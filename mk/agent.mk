@@ -60,3 +60,10 @@ install-agent: $(BUILD)/libprofd.so
 		agentlib/libprofd.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/libprofd.pc
 
 -include $(wildcard $(AGENT_OBJECTS:.o=.d) $(MUSL_AGENT_OBJECTS:.o=.d))
+
+PROGRAMS += $(BUILD)/examples/self_profile
+
+$(BUILD)/examples/self_profile: examples/self_profile.c $(BUILD)/libprofd.so
+	@mkdir -p $(@D)
+	$(CC) -Iagentlib $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< \
+		-L$(BUILD) -lprofd -Wl,-rpath,'$$ORIGIN/..'

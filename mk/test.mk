@@ -19,7 +19,7 @@ sanitized:
 	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='$(SANITIZE_CFLAGS)' \
 		WERROR= $(or $(ONLY),unit-tests fuzzers)
 
-test-programs: all sanitized deb
+test-programs: all agent-musl sanitized deb
 
 demo:
 	@scripts/packages install build demo
