@@ -1,7 +1,8 @@
 /* chrome.c - writes Chrome trace events: a chart of each thread's stack over time.
  *
- * Perfetto and speedscope draw the slices in "traceEvents", which merge a frame's neighbouring
- * samples. "samples" and "stackFrames" keep each one for programs that count. */
+ * A slice merges a frame's neighbouring samples, and an instant event marks each of them. The
+ * format's "samples" list is not used: speedscope prefers it to the slices, and would give all
+ * idle time to the sample before. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -120,13 +121,19 @@ static void write_edge(struct writer *w, const struct sample *s, char phase, uin
 	putc_unlocked('}', w->out);
 }
 
-static void write_wake_up(struct writer *w, const struct sample *s, uint64_t time_ns)
+static void write_sample(struct writer *w, const struct sample *s, uint64_t time_ns)
 {
-	const struct profile_thread *waker = profile_thread(w->profile, s->waker_thread);
+	begin_event(w, s, 'i', "sample", time_ns);
+	fprintf(w->out, ",\"s\":\"t\",\"args\":{\"count\":%" PRIu64 ",\"ns\":%" PRIu64,
+	        s->value.count, s->value.ns);
+	if (s->kind != SAMPLE_CPU)
+		fprintf(w->out, ",\"state\":\"%s\"", profile_state_name(s->kind));
+	if (s->waker_thread != 0) {
+		const struct profile_thread *waker = profile_thread(w->profile, s->waker_thread);
 
-	begin_event(w, s, 'i', "woken", time_ns);
-	fprintf(w->out, ",\"s\":\"t\",\"args\":{\"by_tid\":%u,\"by\":", waker->tid);
-	write_string(w->out, waker->thread_name);
+		fprintf(w->out, ",\"waker_tid\":%u,\"waker\":", waker->tid);
+		write_string(w->out, waker->thread_name);
+	}
 	fputs("}}", w->out);
 }
 
@@ -171,8 +178,7 @@ static void write_thread(struct writer *w, const struct sample *samples, size_t 
 
 		end_ns = MAX(joined ? next->time_ns : due_ns, begin_ns + 2);
 		open_frames(w, s, open, begin_ns);
-		if (s->waker_thread != 0)
-			write_wake_up(w, s, end_ns - 1);
+		write_sample(w, s, begin_ns);
 
 		/* Given an end and a beginning at the same instant, viewers guess their order. */
 		open = joined ? common_ancestor(w->profile, s->node, next->node) : 0;
@@ -194,27 +200,6 @@ static void write_slices(struct writer *w, const struct sample *samples, size_t 
 		write_name(w, last, "thread_name", thread->thread_name);
 		write_thread(w, samples + first, end - first);
 	}
-}
-
-static void write_sample(struct writer *w, const struct sample *s, bool total)
-{
-	const char *name = s->kind == SAMPLE_CPU ? "cpu" : profile_state_name(s->kind);
-
-	begin_event(w, s, 'P', name, s->time_ns);
-	fprintf(w->out, ",\"sf\":%u,\"weight\":%" PRIu64 "}", s->node,
-	        total ? s->value.ns : s->value.count);
-}
-
-static void write_stack_frame(struct writer *w, uint32_t id)
-{
-	const struct profile_node *node = profile_node(w->profile, id);
-
-	begin_item(w);
-	fprintf(w->out, "\"%u\":{\"name\":", id);
-	write_string(w->out, profile_frame(w->profile, node->frame)->name);
-	if (node->parent != 0)
-		fprintf(w->out, ",\"parent\":\"%u\"", node->parent);
-	putc('}', w->out);
 }
 
 static void write_summary(struct writer *w)
@@ -247,14 +232,7 @@ static int finish(struct rendering *r)
 
 	begin_list(&w, "{\"traceEvents\":[");
 	write_slices(&w, samples->items, samples->count);
-	begin_list(&w, "],\n\"samples\":[");
-	for (size_t i = 0; i < samples->count; i++)
-		write_sample(&w, &samples->items[i], r->query->total);
-	begin_list(&w, "],\n\"stackFrames\":{");
-	for (uint32_t id = 1; id < profile_node_count(r->profile); id++)
-		if (profile_node(r->profile, id)->total.count > 0)
-			write_stack_frame(&w, id);
-	fputs("},\n", r->out);
+	fputs("],\n", r->out);
 	write_summary(&w);
 	fputs("}\n", r->out);
 	return 0;

@@ -106,7 +106,11 @@ class Segment:
 
     def _frame(self, f):
         f = f if isinstance(f, Frame) else Frame(f)
-        file = self._id(FILES, tuple(map(self._string, (f.path, f.build_id, f.sha256)))) if f.path else 0
+        file = (
+            self._id(FILES, tuple(map(self._string, (f.path, f.build_id, f.sha256))))
+            if f.path
+            else 0
+        )
         name, source = self._string(f.name), self._string(f.source)
         return self._id(FRAMES, (f.address, name, file, source, f.line, f.kind, f.flags))
 

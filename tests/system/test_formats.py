@@ -214,28 +214,22 @@ def test_a_large_jfr_file_has_several_chunks():
     assert re.search(r"jdk.ExecutionSample +1500000 ", summary)
 
 
-def chrome_samples(trace):
-    def stack(frame_id):
-        frame = trace["stackFrames"][str(frame_id)]
-        return (*stack(frame["parent"]), frame["name"]) if "parent" in frame else ()
-
-    return tally((stack(sample["sf"]), sample["weight"]) for sample in trace["samples"])
-
-
-def chrome_slices(trace):
-    """The time that the slices give each stack, in samples of 10 ms."""
-    stacks, times, spans = collections.defaultdict(list), {}, []
-    for event in (event for event in trace["traceEvents"] if event["ph"] in "BE"):
+def read_chrome(trace):
+    """The samples of each stack, by the instant events and by the length of the slices."""
+    stacks, times, samples, spans = collections.defaultdict(list), {}, [], []
+    for event in (event for event in trace["traceEvents"] if event["ph"] != "M"):
         stack, previous = stacks[event["tid"]], times.get(event["tid"], 0)
         assert event["ts"] >= previous
         spans.append((stack[1:], (event["ts"] - previous) / 10_000))
         times[event["tid"]] = event["ts"]
         if event["ph"] == "B":
             stack.append(event["name"])
-        else:
+        elif event["ph"] == "E":
             assert stack.pop() == event["name"]
+        else:
+            samples.append((stack[1:], event["args"]["count"]))
     assert not any(stacks.values())
-    return {stack: round(n) for stack, n in tally(spans).items() if stack and round(n)}
+    return tally(samples), {s: round(n) for s, n in tally(spans).items() if s and round(n)}
 
 
 def test_chrome_slices_and_samples_agree(cpu, wall):
@@ -245,7 +239,7 @@ def test_chrome_slices_and_samples_agree(cpu, wall):
         (wall, ("--nobatch",), WALL_STACKS),
     ):
         trace = json.loads(convert(source, "out.json", *options).read_text())
-        assert chrome_samples(trace) == chrome_slices(trace) == expected
+        assert read_chrome(trace) == (expected, expected)
 
 
 def test_speedscope_reads_chrome(wall):

@@ -35,7 +35,8 @@ def test_sigkill_loses_only_what_was_not_yet_written(daemon, spawn):
     wait_for_cpu(spinner.pid, 0.1)
     # Reading the files by name asks for no flush, so these were written by the daemon's timer.
     flushed = wait_for(
-        lambda: segments(daemon) and report(*segments(daemon), "-p", spinner.pid, check=False).total,
+        lambda: segments(daemon)
+        and report(*segments(daemon), "-p", spinner.pid, check=False).total,
         "the periodic flush",
         interval=0.2,
     )
