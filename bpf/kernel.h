@@ -1,0 +1,165 @@
+/* kernel.h - the fields of the kernel's own structures that the sampler reads.
+ *
+ * libbpf relocates each access against the running kernel's BTF, so only names and types matter.
+ * A ___suffix declares another shape that the same structure has in other versions. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include <bpf/bpf_core_read.h>
+
+#define PAGE_BYTES 4096ULL
+#define PF_IO_WORKER 0x00000010
+#define PF_KTHREAD 0x00200000
+#define USER_CS_64_BIT 0x33
+#define SYSCALL_RT_SIGRETURN 15
+#define SYSCALL_RESTART 219
+
+/* The layout of x86-64's pt_regs is ABI, and its cs does not relocate: it is read as it is. */
+struct saved_registers {
+	__u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	__u64 orig_ax; /* The system call's number, or -1. */
+	__u64 ip, cs, flags, sp, ss;
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+typedef struct {
+	__u32 val;
+} kgid_t;
+
+struct upid {
+	int nr;
+	void *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct mm_struct {
+	unsigned long exec_vm;
+	unsigned long start_code;
+	unsigned long start_stack;
+	unsigned long flags;
+};
+
+struct mm_struct___flag_bitmap {
+	struct {
+		unsigned long bits;
+	} flags;
+};
+
+enum task_dumpable {
+	TASK_DUMPABLE_OWNER = 1,
+};
+
+struct task_exec_state {
+	enum task_dumpable dumpable;
+};
+
+struct cred {
+	kuid_t uid, suid, euid;
+	kgid_t gid, sgid, egid;
+	struct {
+		__u64 bits;
+	} cap_permitted;
+};
+
+struct kernfs_node {
+	const char *name;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct sigaction {
+	void *sa_handler;
+	unsigned long sa_flags;
+};
+
+struct k_sigaction {
+	struct sigaction sa;
+};
+
+struct sighand_struct {
+	struct k_sigaction action[64];
+};
+
+struct sigpending {
+	sigset_t signal;
+};
+
+struct signal_struct {
+	struct sigpending shared_pending;
+};
+
+struct seccomp {
+	int mode;
+	atomic_t filter_count;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+struct task_struct {
+	unsigned int flags;
+	unsigned int ptrace;
+	unsigned int in_execve : 1;
+	int pid;
+	int tgid;
+	struct mm_struct *mm;
+	struct task_exec_state *exec_state;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	__u64 start_time;
+	__u64 self_exec_id;
+	const struct cred *real_cred;
+	char comm[16];
+	struct css_set *cgroups;
+	struct signal_struct *signal;
+	struct sighand_struct *sighand;
+	sigset_t blocked;
+	struct sigpending pending;
+	unsigned long sas_ss_sp;
+	unsigned long sas_ss_size;
+	struct seccomp seccomp;
+	struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+/* Element index of an array in a kernel structure, whose elements may have another size there. */
+#define KERNEL_ELEMENT(pointer, type, array, element_type, index)                                  \
+	((const element_type *)((__u64)(pointer) + bpf_core_field_offset(type, array) +            \
+	                        (__u64)(index)*bpf_core_type_size(element_type)))

@@ -1,0 +1,145 @@
+/* sample.h - assembles one sample of the current thread and sends it. */
+#pragma once
+
+#include "bpf/identity.h"
+#include "bpf/snapshot.h"
+
+/* An agent's ring of answers is small, so the daemon must come by before it wraps. */
+#define SIGNALS_PER_WAKEUP 128
+
+static __always_inline void begin_sample(struct scratch *s, struct task_struct *task, __u32 pid,
+                                         const struct process_entry *p)
+{
+	struct sample_record *sample = &s->sample;
+
+	sample->type = RECORD_SAMPLE;
+	sample->end = UNWIND_END_NO_USER_STACK;
+	sample->pid = pid;
+	sample->tid = task->pid == task->tgid ? pid : number_in_namespace(task);
+	sample->owner_uid = sample->owner_gid = SAMPLE_NO_OWNER;
+	sample->instance = instance_of(task);
+	bpf_core_read(sample->process_name, COMM_BYTES, &task->group_leader->comm);
+	bpf_core_read(sample->thread_name, COMM_BYTES, &task->comm);
+	if (BPF_CORE_READ_BITFIELD(task, in_execve))
+		sample->flags |= SAMPLE_IN_EXECVE;
+	if (p) {
+		sample->flags |= SAMPLE_KNOWN_PROCESS;
+		sample->generation = p->generation;
+	}
+	s->word_count = 0;
+	announce_cgroup(task, sample->cgroup_id);
+}
+
+/* execve sets start_code last, so until then the registers are not the new program's. */
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->start_code;
+}
+
+static __always_inline void read_user_registers(struct scratch *s, struct task_struct *task)
+{
+	bpf_probe_read_kernel(&s->regs, sizeof(s->regs), (void *)bpf_task_pt_regs(task));
+	s->sample.tick.thread_pointer = task->thread.fsbase;
+	s->sample.tick.ip = s->regs.ip;
+	s->sample.tick.sp = s->regs.sp;
+}
+
+/* The thread's labels and span. Comes first among the words. */
+static __always_inline void add_context(struct scratch *s, const struct agent_registration *agent)
+{
+	const void *context = NULL;
+
+	if (!agent->context_offset)
+		return;
+	bpf_probe_read_user(&context, sizeof(context),
+	                    (void *)(s->sample.tick.thread_pointer + (__u64)agent->context_offset));
+	if (!context || bpf_probe_read_user(s->words, sizeof(struct agent_context), context))
+		return;
+	s->sample.flags |= SAMPLE_HAS_CONTEXT;
+	s->word_count = sizeof(struct agent_context) / sizeof(__u64);
+}
+
+/* bytes is what a helper that wrote kernel frames to next_word returned. */
+static __always_inline void count_kernel_frames(struct scratch *s, long bytes)
+{
+	if (bytes <= 0)
+		return;
+	s->sample.kernel_frames = (__u16)((__u64)bytes / sizeof(__u64));
+	s->word_count += s->sample.kernel_frames;
+}
+
+static __always_inline void add_kernel_stack(struct scratch *s, void *ctx)
+{
+	__u64 *frames = next_word(s, SAMPLE_MAX_KERNEL_FRAMES);
+
+	if (frames)
+		count_kernel_frames(
+			s, bpf_get_stack(ctx, frames, SAMPLE_MAX_KERNEL_FRAMES * sizeof(__u64), 0));
+}
+
+static __always_inline void add_leaf_only(struct scratch *s, enum unwind_end end)
+{
+	begin_walk(s, 0);
+	push_frame(s);
+	s->sample.end = (__u8)end;
+}
+
+static __always_inline void add_user_stack(struct scratch *s, struct task_struct *task,
+                                           const struct process_entry *p)
+{
+	if ((__u16)s->regs.cs != USER_CS_64_BIT) {
+		add_leaf_only(s, UNWIND_END_32_BIT);
+		return;
+	}
+
+	/* A process with no entry may turn out to have an agent, whose frames are placed by sp. */
+	if (!p || (p->flags & PROCESS_HAS_AGENT))
+		s->sample.flags |= SAMPLE_HAS_SP;
+	begin_walk(s, task->mm->start_stack);
+	s->sample.end = UNWIND_END_MISS;
+	if (p)
+		walk_user_stack(s, p);
+	if (s->sample.end == UNWIND_END_MISS)
+		hand_over_walk(s, task);
+}
+
+/* No record tells of munmap. A change in the amount of code is the hint that brings the daemon
+ * to look at the mappings now, before more samples are unwound with stale ones. */
+static __always_inline bool code_has_changed(struct task_struct *task, struct process_entry *p)
+{
+	__u64 before = p->exec_pages, now = task->mm->exec_vm;
+
+	if (before == now)
+		return false;
+	p->exec_pages = now;
+	return before != 0;
+}
+
+/* A wake-up costs the sampled thread more than the walk did, so most samples go without. */
+static __always_inline void submit_sample(struct scratch *s, struct sampler_counters *count,
+                                          bool urgent)
+{
+	__u64 words = s->word_count;
+
+	if (s->sample.end == UNWIND_END_MISS) {
+		count->snapshots++;
+		urgent = true;
+	}
+	if (s->sample.tick.verdict != AGENT_VERDICT_NONE &&
+	    ++s->signals_since_wakeup >= SIGNALS_PER_WAKEUP)
+		urgent = true;
+	if (urgent)
+		s->signals_since_wakeup = 0;
+
+	__u64 flags =
+		urgent || ring_used() > ring_bytes / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	OPAQUE(words);
+	if (words <= SAMPLE_WORDS &&
+	    bpf_ringbuf_output(&ring, &s->sample, sizeof(s->sample) + words * sizeof(__u64),
+	                       flags) == 0)
+		return;
+	if (s->sample.flags & SAMPLE_FOR_HISTORY)
+		count->ring_full[CLOCK_HISTORY]++;
+	if (s->sample.clock != CLOCK_HISTORY)
+		count->ring_full[CLOCK_FAST]++;
+}

@@ -1,0 +1,145 @@
+/* sampler.bpf.c - the programs that the kernel runs. */
+#include "bpf/sample.h"
+#include "bpf/signal.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Run once by the daemon itself, to learn which PID namespace is its own. */
+SEC("raw_tp")
+int locate_daemon(void *ctx)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+
+	(void)ctx;
+	namespace_level = BPF_CORE_READ(pid, level);
+	const struct upid *ours =
+		KERNEL_ELEMENT(pid, struct pid, numbers, struct upid, namespace_level);
+	namespace_address = (__u64)BPF_CORE_READ(ours, ns);
+	return 0;
+}
+
+/* The fast clock runs at the highest rate that anyone wants; each process gets only its own. */
+static __always_inline bool thin_fast_tick(struct sample_record *sample,
+                                           const struct process_entry *p)
+{
+	__u64 period_ns = unknown_process_period_ns;
+
+	if (p && (p->cgroup_id == sample->cgroup_id || period_ns == 0))
+		period_ns = p->fast_period_ns;
+	if (period_ns == 0 || !sample_is_due(sample->phase_ns, sample->weight_ns, period_ns))
+		return false;
+	if (period_ns > sample->weight_ns) {
+		sample->weight_ns = period_ns;
+		sample->phase_ns -= sample->phase_ns % period_ns;
+	}
+	return true;
+}
+
+static __always_inline void take_tick(struct saved_registers *ctx, struct scratch *s,
+                                      struct sampler_counters *count, __u32 pid)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct process_entry *p = find_process(task, pid);
+	struct sample_record *sample = &s->sample;
+	__u32 flags = p ? p->flags : 0;
+	bool in_kernel = (__s64)ctx->ip < 0, urgent = false;
+
+	sample->cgroup_id = bpf_get_current_cgroup_id();
+	if ((sample->clock == CLOCK_FAST) == !!(flags & PROCESS_OWN_CLOCK))
+		sample->flags = SAMPLE_FOR_HISTORY;
+	if (sample->clock == CLOCK_FAST ? !thin_fast_tick(sample, p) : !sample->flags)
+		return;
+
+	begin_sample(s, task, pid, p);
+	enum admission admission = admission_of(sample);
+	if (admission == EXCLUDED) {
+		count->excluded++;
+		return;
+	}
+	if (sample->clock == CLOCK_FAST)
+		find_owner(task, sample);
+
+	bool user = has_user_stack(task);
+	bool agent = user && p && (flags & PROCESS_HAS_AGENT) && admission == ADMITTED;
+	if (user)
+		read_user_registers(s, task);
+	if (agent) {
+		add_context(s, &p->agent);
+		signal_tick(s, task, &p->agent, in_kernel);
+	}
+	if (in_kernel && !(flags & PROCESS_FRAMELESS))
+		add_kernel_stack(s, ctx);
+
+	if (admission == UNDECIDED) {
+		sample->flags |= SAMPLE_UNJUDGED;
+		urgent = true;
+		if (user)
+			add_leaf_only(s, UNWIND_END_NOT_ADMITTED);
+	} else if (user && !(flags & PROCESS_FRAMELESS)) {
+		urgent = p && code_has_changed(task, p);
+		add_user_stack(s, task, p);
+	}
+	submit_sample(s, count, urgent);
+}
+
+/* Returning 0 keeps the kernel from also writing a perf sample. */
+SEC("perf_event")
+int on_tick(void *ctx)
+{
+	__u32 pid = number_in_namespace(bpf_get_current_task_btf()->group_leader);
+	if (pid == 0)
+		return 0;
+
+	__u64 now_ns = bpf_ktime_get_ns(), cookie = bpf_get_attach_cookie(ctx);
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct scratch *s = bpf_map_lookup_elem(&scratches, &cpu);
+	struct sampler_counters *count = bpf_map_lookup_elem(&counters, &cpu);
+	if (!s || !count)
+		return 0;
+
+	__builtin_memset(&s->sample, 0, sizeof(s->sample));
+	s->sample.clock = (__u8)cookie;
+	s->sample.scratch = (__u16)cpu;
+	s->sample.time_ns = now_ns;
+	s->sample.weight_ns = cookie >> COOKIE_PERIOD_SHIFT;
+	if (s->sample.clock == CLOCK_FAST)
+		s->sample.phase_ns = s->fast_phase_ns += s->sample.weight_ns;
+
+	take_tick(ctx, s, count, pid);
+	count->ticks++;
+	count->busy_ns += bpf_ktime_get_ns() - now_ns;
+	return 0;
+}
+
+/* Attached only while samples inside system calls need their runtime frames. The arguments are
+ * the user registers and the call's result. */
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(const __u64 *arguments)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct syscall_mark *slot = mark_slot((__u32)task->pid);
+
+	if (slot->kernel_tid != (__u32)task->pid)
+		return 0;
+
+	struct syscall_mark mark = *slot;
+	struct verdict_record record = {
+		.type = RECORD_VERDICT,
+		.verdict = AGENT_VERDICT_IN_KERNEL,
+		.pid = number_in_namespace(task->group_leader),
+		.tid = number_in_namespace(task),
+		.time_ns = bpf_ktime_get_ns(),
+	};
+	const struct process_entry *p = find_process(task, record.pid);
+	__u64 sp = 0;
+
+	slot->kernel_tid = 0;
+	bpf_probe_read_kernel(&sp, sizeof(sp),
+	                      (void *)(arguments[0] + offsetof(struct saved_registers, sp)));
+	if (p && (p->agent.flags & AGENT_WANTS_SIGNALS) && sp == mark.sp)
+		record.verdict =
+			(__u8)signal_at_exit(task, &p->agent, mark.signal, (__s64)arguments[1], sp);
+	bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+	return 0;
+}

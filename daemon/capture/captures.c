@@ -1,0 +1,192 @@
+/* captures.c - the set of running captures, and the clocks that they need between them. */
+#include "daemon/capture/captures.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "daemon/agents/agent.h"
+#include "daemon/config.h"
+#include "daemon/process/enrolment.h"
+#include "daemon/process/mirror.h"
+#include "daemon/sampler/clocks.h"
+#include "daemon/sampler/sampler.h"
+
+void captures_release(struct captures *all)
+{
+	for (size_t i = 0; i < CAPTURES_MAX; i++)
+		capture_free(MOVE_PTR(all->slots[i]));
+}
+
+/* What slot i asks for, if it holds a recording that is still sampling. */
+static const struct control_record *recording_in(const struct captures *all, size_t i)
+{
+	const struct capture *c = all->slots[i];
+
+	return c && !capture_spec(c)->is_history && !capture_is_stopped(c)
+	               ? &capture_spec(c)->record
+	               : NULL;
+}
+
+size_t captures_recording_count(const struct captures *all)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < CAPTURES_MAX; i++)
+		count += all->slots[i] && !capture_spec(all->slots[i])->is_history;
+	return count;
+}
+
+/* A stopped capture counts too: the forks that it saw may not have been drained yet. */
+uint32_t captures_followers_of_child(const struct captures *all, uint32_t parent_pid)
+{
+	uint32_t bits = 0;
+
+	for (size_t i = 0; i < CAPTURES_MAX; i++) {
+		const struct capture_spec *spec =
+			all->slots[i] ? capture_spec(all->slots[i]) : NULL;
+
+		if (spec && spec->record.target.kind == TARGET_CHILDREN &&
+		    (uint32_t)spec->requester.pid == parent_pid)
+			bits |= 1U << i;
+	}
+	return bits;
+}
+
+uint64_t captures_wanted_period_ns(const struct captures *all, const struct process *p)
+{
+	uint64_t period_ns = 0;
+
+	for (size_t i = 0; i < CAPTURES_MAX; i++) {
+		const struct control_record *record = recording_in(all, i);
+
+		if (record && capture_selects(all->slots[i], p))
+			period_ns = shorter_period(period_ns, record->period_ns);
+	}
+	return period_ns;
+}
+
+static bool has_history(const struct captures *all)
+{
+	for (size_t i = 0; i < CAPTURES_MAX; i++)
+		if (all->slots[i] && capture_spec(all->slots[i])->is_history)
+			return true;
+	return false;
+}
+
+int captures_adjust(struct captures *all)
+{
+	struct sampler *sampler = all->processes->sampler;
+	bool keeps_history = has_history(all), hook_syscalls = false;
+	uint64_t period_ns = 0;
+	struct process *p;
+
+	for (size_t i = 0; i < CAPTURES_MAX; i++)
+		if (recording_in(all, i))
+			period_ns = shorter_period(period_ns, recording_in(all, i)->period_ns);
+	sampler_set_unknown_period(sampler, period_ns);
+
+	MAP_FOREACH(p, &all->processes->with_agent) {
+		if (keeps_history)
+			period_ns = shorter_period(period_ns, enrolment_interval_ns(p));
+		if ((agent_settings(p->agent)->registration.flags & AGENT_WANTS_SIGNALS) &&
+		    (all->environment.config->agents.syscall_frames ||
+		     captures_wanted_period_ns(all, p)))
+			hook_syscalls = true;
+	}
+
+	int r = sampler_set_syscall_hook(sampler, hook_syscalls);
+	if (r < 0)
+		log_debug("Samples inside system calls get no runtime frames: %s.", strerror(-r));
+	all->fast_period_ns = period_ns;
+	return clocks_set_period(all->clocks, CLOCK_FAST, period_ns);
+}
+
+static size_t slot_of(const struct captures *all, const struct capture *c)
+{
+	size_t i = 0;
+
+	while (i < CAPTURES_MAX && all->slots[i] != c)
+		i++;
+	return i;
+}
+
+int captures_start(struct captures *all, const struct capture_spec *spec, struct capture **ret)
+{
+	const struct target_ids *roots = &spec->record.target.pids;
+	size_t slot = slot_of(all, NULL);
+
+	if (slot == CAPTURES_MAX)
+		return -EBUSY;
+
+	captures_count_losses(all);
+	int r = capture_new(spec, 1U << slot, &all->environment, &all->slots[slot]);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < roots->count; i++)
+		processes_follow_tree(all->processes, roots->items[i], 1U << slot);
+	mirror_refresh_all(all->processes);
+	r = captures_adjust(all);
+	if (r < 0) {
+		captures_remove(all, all->slots[slot]);
+		return r;
+	}
+	*ret = all->slots[slot];
+	return 0;
+}
+
+void captures_stop(struct captures *all, struct capture *c)
+{
+	if (capture_is_stopped(c))
+		return;
+	capture_stop(c);
+	captures_adjust(all);
+	mirror_refresh_all(all->processes);
+}
+
+void captures_remove(struct captures *all, struct capture *c)
+{
+	captures_stop(all, c);
+	for (size_t i = 0; i < CAPTURES_MAX; i++) {
+		if (all->slots[i] != c)
+			continue;
+		processes_unfollow(all->processes, 1U << i);
+		all->slots[i] = NULL;
+	}
+	capture_free(c);
+}
+
+bool captures_want(const struct captures *all, const struct sample *sample)
+{
+	for (size_t i = 0; i < CAPTURES_MAX; i++)
+		if (all->slots[i] && capture_weight_ns(all->slots[i], sample))
+			return true;
+	return false;
+}
+
+void captures_deliver(struct captures *all, const struct sample *sample)
+{
+	for (size_t i = 0; i < CAPTURES_MAX; i++) {
+		uint64_t weight_ns = all->slots[i] ? capture_weight_ns(all->slots[i], sample) : 0;
+
+		if (weight_ns)
+			capture_add(all->slots[i], sample, weight_ns);
+	}
+}
+
+void captures_count_losses(struct captures *all)
+{
+	struct sampler_counters now = sampler_counters(all->processes->sampler);
+
+	for (size_t i = 0; i < CAPTURES_MAX; i++) {
+		if (!all->slots[i])
+			continue;
+
+		enum sample_clock clock =
+			capture_spec(all->slots[i])->is_history ? CLOCK_HISTORY : CLOCK_FAST;
+		capture_count_loss(all->slots[i], "ring_full",
+		                   now.ring_full[clock] - all->ring_full[clock]);
+	}
+	memcpy(all->ring_full, now.ring_full, sizeof(all->ring_full));
+}

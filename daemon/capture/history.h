@@ -1,0 +1,27 @@
+/* history.h - the always-on capture, whose sink is the store. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/macros.h"
+#include "daemon/store/store.h"
+
+struct captures;
+struct history;
+
+/* Opens the store and starts the history's clock. Logs its failures. */
+int history_new(struct captures *captures, struct history **ret);
+/* Flushes first. */
+void history_free(struct history *h);
+DEFINE_CLEANUP(struct history *, history_free)
+
+/* Applies the captures' present config. */
+void history_reconfigure(struct history *h);
+
+void history_flush(struct history *h);
+
+/* Call every second, after a drain: flushes when it is time, and keeps to the CPU budget. */
+void history_maintain(struct history *h, uint64_t now_ns, unsigned online_cpus);
+
+uint32_t history_frequency_hz(const struct history *h);
+struct store_status history_store_status(const struct history *h);

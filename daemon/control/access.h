@@ -1,0 +1,18 @@
+/* access.h - decides what a client of the control socket may record. */
+#pragma once
+
+#include "daemon/capture/capture.h"
+
+/* The group that may read the history, and so may record anything too. */
+#define ACCESS_GROUP "profd"
+
+/* (gid_t)-1 if there is no such group. Call it at start-up: a name service may block. */
+gid_t access_find_group(void);
+
+int access_identify(int fd, gid_t privileged_group, struct requester *ret);
+
+/* Returns false, with the reason in message, if the request is refused. Otherwise it may have
+ * lowered the rate to max_hz, and message is a notice for the user or empty. Each sample is still
+ * checked, as a process may change hands. */
+bool access_check(const struct requester *who, uint32_t max_hz, struct control_record *record,
+                  struct control_problem *message);

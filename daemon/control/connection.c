@@ -1,0 +1,328 @@
+/* connection.c - serves one client's request, from its first byte to the last of the reply. */
+#include "daemon/control/connection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "daemon/capture/history.h"
+#include "daemon/config.h"
+#include "daemon/control/access.h"
+#include "daemon/control/status.h"
+#include "daemon/daemon.h"
+#include "daemon/pipeline/pipeline.h"
+#include "daemon/process/rescan.h"
+
+#define REQUEST_TIMEOUT_NS (5 * NS_PER_S)
+#define SCAN_TIMEOUT_NS (5 * NS_PER_S)
+#define FLUSH_TIMEOUT_NS (3 * NS_PER_S)
+#define FINISH_TIMEOUT_NS (20 * NS_PER_S)
+#define SEND_TIMEOUT_NS (600 * NS_PER_S)
+#define BLOCK_INTERVAL_NS (250 * NS_PER_MS)
+#define BACKLOG_MAX_BYTES ((size_t)1 << 20)
+
+enum state {
+	READING,
+	AWAITING_SCAN, /* For /proc to show which processes exist. */
+	AWAITING_FLUSH,
+	RECORDING,
+	FINISHING, /* For the samples taken before the end to come through. */
+	SENDING,
+	OVER,
+};
+
+struct connection {
+	struct daemon *daemon;
+	struct requester who;
+	sd_event_source *source; /* Owns fd. */
+	int fd;
+	enum state state;
+	uint64_t state_ns;
+	bool client_has_finished;
+	struct buffer in;
+	struct buffer out;
+	struct control_request request;
+	struct capture *capture;
+	int targets[TARGET_LIST_MAX]; /* A pidfd for each selected process. */
+	size_t target_count;
+};
+
+static void enter(struct connection *c, enum state state)
+{
+	c->state = state;
+	c->state_ns = monotonic_ns();
+}
+
+static bool has_lasted(const struct connection *c, uint64_t duration_ns)
+{
+	return monotonic_ns() - c->state_ns > duration_ns;
+}
+
+/* Takes the reply. */
+static void answer(struct connection *c, json_t *reply)
+{
+	enter(c, control_reply_build(reply, &c->out) < 0 ? OVER : SENDING);
+	json_decref(reply);
+}
+
+static void refuse(struct connection *c, const char *reason)
+{
+	enter(c, control_refusal_build(reason, &c->out) < 0 ? OVER : SENDING);
+}
+
+static int queue_bytes(const void *data, size_t len, void *userdata)
+{
+	struct connection *c = userdata;
+
+	buffer_append(&c->out, data, len);
+	return c->out.failed ? -ENOMEM : 0;
+}
+
+static bool is_congested(void *userdata)
+{
+	return ((struct connection *)userdata)->out.len > BACKLOG_MAX_BYTES;
+}
+
+static void start_recording(struct connection *c)
+{
+	struct capture_spec spec = {
+		.record = c->request.record,
+		.requester = c->who,
+		.sink = { .write = queue_bytes, .is_congested = is_congested, .userdata = c },
+	};
+	const struct target_ids *pids = &spec.record.target.pids;
+	struct control_problem message;
+
+	if (spec.record.event == CONTROL_EVENT_WALL) {
+		refuse(c,
+		       "This version of profd cannot sample wall-clock time. Leave out -e wall.");
+		return;
+	}
+	if (!access_check(&c->who, c->daemon->config->agents.max_frequency_hz, &spec.record,
+	                  &message)) {
+		refuse(c, message.text);
+		return;
+	}
+
+	int r = captures_start(&c->daemon->captures, &spec, &c->capture);
+	if (r < 0) {
+		refuse(c, r == -EBUSY
+		                  ? "Too many recordings are running. Try again when one has ended."
+		                  : "The daemon cannot start sampling. Its log says why.");
+		return;
+	}
+	for (; c->target_count < pids->count; c->target_count++)
+		c->targets[c->target_count] = pidfd_open((pid_t)pids->items[c->target_count], 0);
+
+	answer(c, message.text[0] ? json_pack("{ss}", "notice", message.text) : NULL);
+	enter(c, RECORDING);
+	daemon_wake(c->daemon);
+}
+
+static void serve_request(struct connection *c, size_t len)
+{
+	struct daemon *d = c->daemon;
+	struct control_problem problem;
+
+	if (control_request_parse(c->in.data, len, &c->request, &problem) < 0) {
+		refuse(c, problem.text);
+	} else if (c->request.verb == CONTROL_STATUS) {
+		answer(c, status_to_json(d));
+	} else if (c->request.verb == CONTROL_FLUSH) {
+		/* Whoever cannot read the history has no use for making it grow. */
+		if (d->history && c->who.is_privileged)
+			enter(c, AWAITING_FLUSH);
+		else
+			answer(c, NULL);
+	} else if (c->request.verb == CONTROL_RECORD &&
+	           c->request.record.target.kind == TARGET_CHILDREN) {
+		start_recording(c);
+	} else {
+		if (!d->history)
+			rescan_all(&d->processes);
+		enter(c, AWAITING_SCAN);
+	}
+}
+
+static void advance_reading(struct connection *c)
+{
+	const uint8_t *newline = c->in.len ? memchr(c->in.data, '\n', c->in.len) : NULL;
+
+	if (newline)
+		serve_request(c, (size_t)(newline - c->in.data) + 1);
+	else if (c->in.len >= CONTROL_REQUEST_MAX_BYTES)
+		refuse(c, "The request is longer than 8 KiB.");
+	else if (c->client_has_finished || has_lasted(c, REQUEST_TIMEOUT_NS))
+		refuse(c, "No whole request arrived. Send one line of JSON within 5 s.");
+}
+
+static void advance_awaiting_scan(struct connection *c)
+{
+	if (c->daemon->processes.full_scan && !has_lasted(c, SCAN_TIMEOUT_NS))
+		return;
+	if (c->request.verb == CONTROL_AGENTS)
+		answer(c, agents_to_json(c->daemon, &c->who));
+	else
+		start_recording(c);
+}
+
+static bool targets_have_exited(const struct connection *c)
+{
+	for (size_t i = 0; i < c->target_count; i++)
+		if (c->targets[i] >= 0 &&
+		    poll(&(struct pollfd){ .fd = c->targets[i], .events = POLLIN }, 1, 0) == 0)
+			return false;
+	return c->target_count > 0;
+}
+
+static void flush_capture(struct connection *c)
+{
+	captures_count_losses(&c->daemon->captures);
+	capture_flush(c->capture);
+}
+
+static void stop_recording(struct connection *c)
+{
+	captures_stop(&c->daemon->captures, c->capture);
+	enter(c, FINISHING);
+	pipeline_drain(c->daemon->pipeline);
+}
+
+static void advance_recording(struct connection *c, bool is_tick)
+{
+	if (c->client_has_finished || (is_tick && targets_have_exited(c))) {
+		stop_recording(c);
+	} else if (is_tick && has_lasted(c, BLOCK_INTERVAL_NS)) {
+		flush_capture(c);
+		enter(c, RECORDING);
+	}
+}
+
+static void end_recording(struct connection *c)
+{
+	if (!pipeline_is_settled(c->daemon->pipeline, c->state_ns))
+		pipeline_retry(c->daemon->pipeline, c->state_ns);
+	flush_capture(c);
+	captures_remove(&c->daemon->captures, MOVE_PTR(c->capture));
+	enter(c, SENDING);
+}
+
+static bool is_settled_or_late(const struct connection *c, uint64_t timeout_ns)
+{
+	return pipeline_is_settled(c->daemon->pipeline, c->state_ns) || has_lasted(c, timeout_ns);
+}
+
+static void send_output(struct connection *c)
+{
+	ssize_t n =
+		c->out.len ? send(c->fd, c->out.data, c->out.len, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
+
+	if (n > 0)
+		buffer_consume(&c->out, (size_t)n);
+	if ((n < 0 && errno != EAGAIN) || c->out.failed)
+		enter(c, OVER);
+	if (c->state == SENDING && (c->out.len == 0 || has_lasted(c, SEND_TIMEOUT_NS)))
+		enter(c, OVER);
+}
+
+bool connection_advance(struct connection *c, bool is_tick)
+{
+	if (c->state == READING)
+		advance_reading(c);
+	if (c->state == AWAITING_SCAN)
+		advance_awaiting_scan(c);
+	if (c->state == AWAITING_FLUSH && is_settled_or_late(c, FLUSH_TIMEOUT_NS)) {
+		history_flush(c->daemon->history);
+		answer(c, NULL);
+	}
+	if (c->state == RECORDING)
+		advance_recording(c, is_tick);
+	if (c->state == FINISHING && is_settled_or_late(c, FINISH_TIMEOUT_NS))
+		end_recording(c);
+	send_output(c);
+
+	/* What a client sends after its request is never read, so it cannot keep the daemon busy.
+	 */
+	uint32_t events = c->out.len ? EPOLLOUT : 0;
+	if (!c->client_has_finished)
+		events |= c->state == READING ? EPOLLIN | EPOLLRDHUP : EPOLLRDHUP;
+	sd_event_source_set_io_events(c->source, events);
+	return c->state != OVER;
+}
+
+static void receive(struct connection *c)
+{
+	size_t room = CONTROL_REQUEST_MAX_BYTES - c->in.len;
+	uint8_t *next = buffer_reserve(&c->in, room);
+	ssize_t n = next ? recv(c->fd, next, room, MSG_DONTWAIT) : 0;
+
+	if (n > 0)
+		c->in.len += (size_t)n;
+}
+
+/* The work is done in the round that this asks for, after the rings have been drained. */
+static int on_socket(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+	struct connection *c = userdata;
+
+	(void)fd;
+	if (c->state == READING)
+		receive(c);
+	if (events & EPOLLRDHUP)
+		c->client_has_finished = true;
+	if (events & (EPOLLHUP | EPOLLERR)) {
+		enter(c, OVER);
+		sd_event_source_set_enabled(source, SD_EVENT_OFF);
+	}
+	daemon_wake(c->daemon);
+	return 0;
+}
+
+int connection_new(struct daemon *d, int fd, const struct requester *who, struct connection **ret)
+{
+	CLEANUP(freep) struct connection *c = calloc(1, sizeof(*c));
+	int r = c ? sd_event_add_io(d->event, &c->source, fd, EPOLLIN | EPOLLRDHUP, on_socket, c)
+	          : -ENOMEM;
+
+	if (r < 0) {
+		close(fd);
+		return r;
+	}
+	sd_event_source_set_io_fd_own(c->source, true);
+	c->daemon = d;
+	c->who = *who;
+	c->fd = fd;
+	enter(c, READING);
+	*ret = MOVE_PTR(c);
+	return 0;
+}
+
+void connection_finish_now(struct connection *c)
+{
+	if (!c->capture)
+		return;
+	stop_recording(c);
+	end_recording(c);
+	send_output(c);
+}
+
+void connection_free(struct connection *c)
+{
+	if (!c)
+		return;
+	if (c->capture)
+		captures_remove(&c->daemon->captures, c->capture);
+	for (size_t i = 0; i < c->target_count; i++)
+		closep(&c->targets[i]);
+	sd_event_source_disable_unref(c->source);
+	buffer_release(&c->in);
+	buffer_release(&c->out);
+	free(c);
+}
+
+const struct requester *connection_requester(const struct connection *c)
+{
+	return &c->who;
+}

@@ -1,0 +1,15 @@
+/* status.h - describes the running daemon. Each JSON value is NULL when out of memory. */
+#pragma once
+
+#include <jansson.h>
+
+struct daemon;
+struct requester;
+
+json_t *status_to_json(const struct daemon *d);
+
+/* One without privilege sees only its own agents. */
+json_t *agents_to_json(const struct daemon *d, const struct requester *who);
+
+/* Gives systemd the line that `systemctl status` shows. */
+void status_notify(const struct daemon *d);

@@ -1,0 +1,72 @@
+/* address_space.h - the executable mappings of a process at one moment.
+ *
+ * A space is shared, by forked processes and by samples that wait, until one of them changes it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+#include "daemon/index/binaries.h"
+
+/* Of all processes together; a mapping that forks share counts once. */
+#define MAPPINGS_MAX 200000
+
+enum mapping_state {
+	MAPPING_UNRESOLVED, /* No stack has passed through it yet, or its index is being made. */
+	MAPPING_INDEXED,
+	MAPPING_GENERATED, /* No file holds its code. */
+	MAPPING_FILE_IS_GONE,
+	MAPPING_FILE_IS_BAD,
+};
+
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t mapped_ns;
+	uint64_t needed_ns;       /* The time of the last miss whose stack passed through it. */
+	uint64_t bias;            /* An address in the process, less this, is one in the file. */
+	struct mapped_file *file; /* NULL for anonymous memory. */
+	struct binary *binary;    /* Set in MAPPING_INDEXED alone. */
+	uint32_t references;
+	uint8_t state;      /* enum mapping_state */
+	bool replaced_code; /* It took the place of code that had been on a stack. */
+};
+
+/* Where code has been replaced it may be again, and BPF would not know in time. Until such a
+ * mapping is this old, stacks through it are finished by the daemon, which does. */
+#define MAPPING_SETTLING_NS (10 * NS_PER_S)
+
+static inline bool mapping_is_settling(const struct mapping *m, uint64_t now_ns)
+{
+	return m->replaced_code && now_ns < m->mapped_ns + MAPPING_SETTLING_NS;
+}
+
+struct address_space {
+	uint64_t version; /* No two different sets of mappings have the same one. */
+	uint32_t references;
+	size_t count;
+	size_t capacity;
+	struct mapping **mappings; /* Sorted, and none overlaps another. */
+};
+
+/* NULL is a valid, empty space throughout. */
+struct address_space *address_space_ref(struct address_space *space);
+void address_space_unref(struct address_space *space);
+
+/* Adds a mapping with the range, offset, time and file of wanted, in place of what it overlaps,
+ * copying the space first if it is shared. Returns 1 if that replaced code which had been on a
+ * stack, 0 if not, -ENOMEM, or -ENOSPC past MAPPINGS_MAX. */
+int address_space_map(struct address_space **space, const struct mapping *wanted);
+
+/* The first mapping that overlaps the range, or NULL. */
+struct mapping *address_space_overlap(const struct address_space *space, uint64_t start,
+                                      uint64_t end);
+
+static inline struct mapping *address_space_find(const struct address_space *space,
+                                                 uint64_t address)
+{
+	return address_space_overlap(space, address, address + 1);
+}

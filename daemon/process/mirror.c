@@ -1,0 +1,169 @@
+/* mirror.c - keeps the sampler's entry for a process in step with what the daemon knows. */
+#include "daemon/process/mirror.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "daemon/agents/agent.h"
+#include "daemon/process/enrolment.h"
+#include "daemon/sampler/sampler.h"
+
+static uint32_t file_of(const struct mapping *m)
+{
+	switch (m->state) {
+	case MAPPING_INDEXED:
+		return m->binary->id;
+	case MAPPING_GENERATED:
+		return MAPPING_FILE_NONE;
+	case MAPPING_FILE_IS_GONE:
+		return MAPPING_FILE_GONE;
+	default:
+		return MAPPING_FILE_BAD;
+	}
+}
+
+static bool belongs_in_entry(const struct mapping *m, uint64_t needed_since_ns, uint64_t now_ns)
+{
+	return m->state != MAPPING_UNRESOLVED && m->needed_ns >= needed_since_ns &&
+	       !mapping_is_settling(m, now_ns);
+}
+
+/* False if more were needed since then than fit. */
+static bool fill_mappings_since(struct process_entry *entry, const struct address_space *space,
+                                uint64_t since_ns, uint64_t now_ns)
+{
+	entry->mapping_count = 0;
+	for (size_t i = 0; space && i < space->count; i++) {
+		const struct mapping *m = space->mappings[i];
+
+		if (!belongs_in_entry(m, since_ns, now_ns))
+			continue;
+		if (entry->mapping_count == BPF_MAX_MAPPINGS)
+			return false;
+		entry->mappings[entry->mapping_count++] = (struct mapping_entry){
+			m->start, m->bias, (uint32_t)MIN((m->end - m->start) >> 12, UINT32_MAX),
+			file_of(m)
+		};
+	}
+	return true;
+}
+
+/* Takes the mappings that stacks have passed through; of too many, the most recent. */
+static void choose_mappings(struct process_entry *entry, const struct address_space *space)
+{
+	uint64_t now_ns = monotonic_ns();
+
+	if (fill_mappings_since(entry, space, 0, now_ns))
+		return;
+	for (uint64_t age_ns = MIN(now_ns, 1000 * NS_PER_S); age_ns > NS_PER_MS; age_ns /= 4)
+		if (fill_mappings_since(entry, space, now_ns - age_ns, now_ns))
+			return;
+}
+
+/* Returns a hash of them. */
+static uint64_t fill_mappings(struct process_entry *entry, const struct address_space *space)
+{
+	choose_mappings(entry, space);
+	return hash_bytes(entry->mappings, entry->mapping_count * sizeof(entry->mappings[0]), 0);
+}
+
+static void fill_settings(struct process_entry *entry, const struct process *p)
+{
+	const struct process_hooks *hooks = &p->table->hooks;
+	uint64_t own_ns = enrolment_interval_ns(p);
+
+	entry->instance = p->instance;
+	entry->cgroup_id = p->cgroup_id;
+	entry->fast_period_ns = hooks->wanted_period_ns(p, hooks->userdata);
+	if (!p->agent)
+		return;
+
+	const struct agent_settings *settings = agent_settings(p->agent);
+	entry->agent = settings->registration;
+	entry->flags = PROCESS_HAS_AGENT;
+	if (settings->cstack == AGENT_CSTACK_NO)
+		entry->flags |= PROCESS_FRAMELESS;
+	if (own_ns) {
+		entry->flags |= PROCESS_OWN_CLOCK;
+		entry->fast_period_ns = shorter_period(entry->fast_period_ns, own_ns);
+	}
+}
+
+/* Stacks that BPF walks alone may pass through any generated code in the entry. */
+static void prepare_perf_map(struct process *p, const struct process_entry *entry)
+{
+	for (uint32_t i = 0; i < entry->mapping_count && !p->perf_map; i++)
+		if (entry->mappings[i].file == MAPPING_FILE_NONE)
+			process_open_perf_map(p);
+}
+
+void mirror_update(struct process *p, uint64_t absent_ns)
+{
+	struct process_entry entry = { 0 };
+
+	if (!p->is_current || !p->has_instance)
+		return;
+
+	fill_settings(&entry, p);
+	uint64_t settings_hash = hash_bytes(&entry, offsetof(struct process_entry, mappings), 0);
+	uint64_t mappings_hash = fill_mappings(&entry, p->space);
+
+	bool same_mappings =
+		p->generation > p->stale.generation && mappings_hash == p->mappings_hash;
+	if (same_mappings && settings_hash == p->settings_hash && absent_ns < p->mirrored_ns)
+		return;
+
+	/* The generation tags BPF's cache of rules, which stays good while the mappings do. */
+	if (!same_mappings)
+		p->generation = ++p->table->last_generation;
+	entry.generation = p->generation;
+	prepare_perf_map(p, &entry);
+	if (sampler_put_process(p->table->sampler, p->pid, &entry) < 0) {
+		mirror_remove(p);
+		return;
+	}
+	p->settings_hash = settings_hash;
+	p->mappings_hash = mappings_hash;
+	p->mirrored_ns = monotonic_ns();
+}
+
+void mirror_refresh(struct process *p)
+{
+	if (p->generation)
+		mirror_update(p, 0);
+}
+
+void mirror_refresh_all(struct processes *all)
+{
+	struct process *p;
+
+	MAP_FOREACH(p, &all->by_pid)
+		mirror_refresh(p);
+}
+
+void mirror_replace(struct process *p, uint64_t start, uint64_t end, uint64_t time_ns)
+{
+	struct stale_range *stale = &p->stale;
+
+	if (!p->generation)
+		return;
+	/* Samples unwound with the entry before last may still be on their way. */
+	if (stale->generation && time_ns < p->mirrored_ns + MAPPING_SETTLING_NS) {
+		time_ns = stale->since_ns;
+		start = MIN(start, stale->start);
+		end = MAX(end, stale->end);
+	}
+
+	/* A range that is settling was not in the entry, so replacing it again changes nothing. */
+	struct process_entry entry;
+	if (fill_mappings(&entry, p->space) == p->mappings_hash)
+		return;
+
+	*stale = (struct stale_range){ p->generation, time_ns, start, end };
+	mirror_update(p, 0);
+}
+
+void mirror_remove(struct process *p)
+{
+	if (MOVE_VALUE(p->generation, 0))
+		sampler_remove_process(p->table->sampler, p->pid);
+}

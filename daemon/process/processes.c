@@ -1,0 +1,345 @@
+/* processes.c - follows every process through the side-band events. */
+#include "daemon/process/processes.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/pidfd.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "daemon/agents/agent.h"
+#include "daemon/index/index.h"
+#include "daemon/index/perf_map.h"
+#include "daemon/process/enrolment.h"
+#include "daemon/process/mirror.h"
+#include "daemon/process/rescan.h"
+#include "proto/bpf_records.h"
+
+/* A task can be sampled a little after the record of its exit. */
+#define KEEP_AFTER_EXIT_NS (500 * NS_PER_MS)
+#define FULL_SCAN_INTERVAL_NS (5 * NS_PER_S)
+#define MAX_TREE_DEPTH 1024
+
+static void retire(struct processes *all, uint32_t pid)
+{
+	struct process *p = map_remove(&all->by_pid, pid);
+
+	if (!p)
+		return;
+	mirror_remove(p);
+	p->is_current = false;
+	enrolment_end(p);
+	process_unref(p);
+}
+
+/* Takes over the caller's reference. */
+static struct process *adopt(struct processes *all, struct process *p)
+{
+	retire(all, p->pid);
+	if (map_put(&all->by_pid, p->pid, p) < 0) {
+		process_unref(p);
+		return NULL;
+	}
+	p->is_current = true;
+	return p;
+}
+
+void processes_release(struct processes *all)
+{
+	struct process *p;
+
+	rescan_cancel_all(all);
+	MAP_FOREACH(p, &all->by_pid)
+		process_unref(p);
+	map_release(&all->by_pid);
+	map_release(&all->with_agent);
+}
+
+struct process *processes_add_unknown(struct processes *all, uint32_t pid)
+{
+	const struct process *old = processes_find(all, pid);
+	struct process *p = process_new(all, pid, 0);
+
+	if (!p)
+		return NULL;
+	p->space_is_unknown = true;
+	if (old) {
+		/* Most likely its exec was lost. Who may see a sample is checked for each anyway.
+		 */
+		p->parent_pid = old->parent_pid;
+		p->followers = old->followers | old->followers_after_exec;
+	}
+	return adopt(all, p);
+}
+
+static void apply_fork(struct processes *all, const struct sideband_event *e)
+{
+	const struct process *parent = processes_find(all, e->parent_pid);
+	struct process *p =
+		all->by_pid.count < PROCESSES_MAX ? process_new(all, e->pid, e->time_ns) : NULL;
+
+	if (!p) {
+		retire(all, e->pid);
+		return;
+	}
+	p->parent_pid = e->parent_pid;
+	p->space_is_unknown = !parent || parent->space_is_unknown;
+	p->followers_after_exec = all->hooks.followers_of_child(e->parent_pid, all->hooks.userdata);
+	if (parent) {
+		process_set_comm(p, parent->comm);
+		p->space = address_space_ref(parent->space);
+		p->followers = parent->followers;
+		p->followers_after_exec |= parent->followers_after_exec;
+	}
+	adopt(all, p);
+}
+
+static void apply_exec(struct processes *all, const struct sideband_event *e)
+{
+	const struct process *old = processes_find(all, e->pid);
+	struct process *p = old || all->by_pid.count < PROCESSES_MAX
+	                            ? process_new(all, e->pid, e->time_ns)
+	                            : NULL;
+
+	if (!p) {
+		retire(all, e->pid);
+		return;
+	}
+	process_set_comm(p, e->comm);
+	if (old) {
+		p->parent_pid = old->parent_pid;
+		p->followers = old->followers | old->followers_after_exec;
+	}
+	adopt(all, p);
+}
+
+static bool is_anonymous(const struct sideband_event *e)
+{
+	/* The vDSO below 4 GiB is the 32-bit one, for which there is no index. */
+	if (strcmp(e->file.path, "[vdso]") == 0)
+		return e->end <= UINT32_MAX;
+	return e->file.inode == 0 || strncmp(e->file.path, "/dev/zero", strlen("/dev/zero")) == 0 ||
+	       strncmp(e->file.path, "/anon_hugepage", strlen("/anon_hugepage")) == 0 ||
+	       strncmp(e->file.path, "/SYSV", strlen("/SYSV")) == 0;
+}
+
+/* With a gap in what is known, an old mapping could lend its names to a new one. */
+static void forget_mappings(struct process *p, uint64_t time_ns)
+{
+	address_space_unref(MOVE_PTR(p->space));
+	p->space_is_unknown = true;
+	mirror_replace(p, 0, UINT64_MAX, time_ns);
+}
+
+void processes_add_mapping(struct process *p, const struct sideband_event *e)
+{
+	struct mapping wanted = {
+		.start = e->start, .end = e->end, .offset = e->offset, .mapped_ns = e->time_ns
+	};
+	int r = -ENOMEM;
+
+	if (agent_is_block_path(e->file.path)) {
+		enrolment_begin(p, e->start, e->end);
+		return;
+	}
+
+	if (is_anonymous(e) || (wanted.file = mapped_file_get(p->table->binaries, &e->file)))
+		r = address_space_map(&p->space, &wanted);
+	if (wanted.file)
+		mapped_file_unref(wanted.file);
+
+	if (r < 0)
+		forget_mappings(p, e->time_ns);
+	else if (r > 0)
+		mirror_replace(p, e->start, e->end, e->time_ns);
+}
+
+static void apply_loss(struct processes *all, const struct sideband_event *e)
+{
+	struct process *p;
+
+	all->lost_events += e->lost;
+	all->wants_full_scan = true;
+	MAP_FOREACH(p, &all->by_pid) {
+		forget_mappings(p, e->time_ns);
+		p->scanned_ns = 0;
+		/* Its exit may be among the lost: have it checked. */
+		if (!p->may_be_dead_ns)
+			p->may_be_dead_ns = e->time_ns;
+	}
+}
+
+void processes_apply(struct processes *all, const struct sideband_event *e)
+{
+	struct process *p = processes_find(all, e->pid);
+
+	if (e->type == SIDEBAND_FORK) {
+		apply_fork(all, e);
+	} else if (e->type == SIDEBAND_EXEC) {
+		apply_exec(all, e);
+	} else if (e->type == SIDEBAND_LOST) {
+		apply_loss(all, e);
+	} else if (e->type == SIDEBAND_MAP && p) {
+		p->live_tid = e->tid;
+		processes_add_mapping(p, e);
+	} else if (e->type == SIDEBAND_RENAME && p) {
+		process_set_comm(p, e->comm);
+		mirror_refresh(p);
+	} else if (e->type == SIDEBAND_EXIT && p) {
+		p->may_be_dead_ns = e->time_ns;
+	}
+}
+
+struct process *processes_identify(struct processes *all, const struct sample_record *sample)
+{
+	struct process *p = processes_find(all, sample->pid);
+
+	/* execve writes its record just before it changes the exec id, so in there they differ. */
+	if (p && (sample->flags & SAMPLE_IN_EXECVE))
+		return p;
+	if (!p ||
+	    (p->has_instance && memcmp(&p->instance, &sample->instance, sizeof(p->instance)) != 0))
+		p = processes_add_unknown(all, sample->pid);
+	if (!p)
+		return NULL;
+
+	if (!p->has_instance && !(sample->flags & SAMPLE_IN_EXECVE)) {
+		p->has_instance = true;
+		p->instance = sample->instance;
+		process_set_comm(p, sample->process_name);
+	}
+	p->live_tid = sample->tid;
+	if (p->cgroup_id != sample->cgroup_id) {
+		p->cgroup_id = sample->cgroup_id;
+		mirror_refresh(p);
+	}
+	return p;
+}
+
+/* The main thread may leave first; a pidfd is readable once the last one has. */
+static bool is_dead(uint32_t pid)
+{
+	CLEANUP(closep) int fd = pidfd_open((pid_t)pid, 0);
+
+	if (fd < 0)
+		return errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) > 0;
+}
+
+void processes_maintain(struct processes *all, uint64_t now_ns)
+{
+	CLEANUP(freep) uint32_t *dead = NULL;
+	size_t count = 0, capacity = 0;
+	struct process *p;
+
+	MAP_FOREACH(p, &all->by_pid) {
+		if (!p->may_be_dead_ns || p->may_be_dead_ns + KEEP_AFTER_EXIT_NS > now_ns)
+			continue;
+		if (!is_dead(p->pid))
+			p->may_be_dead_ns = now_ns + FULL_SCAN_INTERVAL_NS;
+		else if (ARRAY_RESERVE(dead, capacity, count + 1))
+			dead[count++] = p->pid;
+	}
+	if (count > 0)
+		all->hooks.catch_up(all->hooks.userdata);
+	for (size_t i = 0; i < count; i++) {
+		p = processes_find(all, dead[i]);
+		if (p && p->may_be_dead_ns && p->since_ns < now_ns)
+			retire(all, dead[i]);
+	}
+
+	if (all->wants_full_scan && now_ns - all->full_scan_ns > FULL_SCAN_INTERVAL_NS)
+		rescan_all(all);
+}
+
+static bool descends_from(const struct processes *all, const struct process *p, uint32_t root_pid)
+{
+	for (int depth = 0; p && depth < MAX_TREE_DEPTH; depth++) {
+		if (p->pid == root_pid)
+			return true;
+
+		/* One that began later has only inherited the parent's pid; an exec looks the same,
+		 * so its first sample's start time decides where there is one. */
+		const struct process *parent = processes_find(all, p->parent_pid);
+		if (parent && parent->has_instance && p->has_instance &&
+		    parent->instance.start_time_ns > p->instance.start_time_ns)
+			return false;
+		p = parent;
+	}
+	return false;
+}
+
+void processes_follow_tree(struct processes *all, uint32_t root_pid, uint32_t bit)
+{
+	struct process *p;
+
+	if (!processes_find(all, root_pid))
+		processes_add_unknown(all, root_pid);
+	MAP_FOREACH(p, &all->by_pid)
+		if (descends_from(all, p, root_pid))
+			p->followers |= bit;
+}
+
+void processes_unfollow(struct processes *all, uint32_t bit)
+{
+	struct process *p;
+
+	MAP_FOREACH(p, &all->by_pid) {
+		p->followers &= ~bit;
+		p->followers_after_exec &= ~bit;
+	}
+}
+
+static enum mapping_state state_after_failure(const struct mapping *m, int error)
+{
+	/* Some JITs map one memfd twice, to write through one view and run through the other. */
+	bool is_memfd = strncmp(mapped_file_path(m->file), "/memfd:", strlen("/memfd:")) == 0;
+
+	if (error == -ENOEXEC && is_memfd)
+		return MAPPING_GENERATED;
+	return error == -ENOENT ? MAPPING_FILE_IS_GONE : MAPPING_FILE_IS_BAD;
+}
+
+int process_resolve_mapping(struct process *p, struct mapping *m)
+{
+	if (m->state != MAPPING_UNRESOLVED)
+		return 0;
+	if (!m->file) {
+		m->state = MAPPING_GENERATED;
+		return 0;
+	}
+
+	struct mapping_site site = { m->mapped_ns,  m->start,           m->end,
+		                     (pid_t)p->pid, (pid_t)p->live_tid, { 0 } };
+	const struct process *ancestor = p;
+	for (size_t i = 0; i < ARRAY_SIZE(site.ancestors) && ancestor; i++) {
+		site.ancestors[i] = (pid_t)ancestor->parent_pid;
+		ancestor = processes_find(p->table, ancestor->parent_pid);
+	}
+
+	struct binary *binary = NULL;
+	uint64_t address = 0;
+	int r = mapped_file_resolve(m->file, &site, &binary);
+	if (r == -EINPROGRESS)
+		return r;
+	if (r == 0 &&
+	    index_mapping_address(binary->index, m->offset, m->end - m->start, &address) < 0) {
+		binary_unref(binary);
+		r = -ENOEXEC;
+	}
+	if (r < 0) {
+		m->state = (uint8_t)state_after_failure(m, r);
+		return 0;
+	}
+	m->binary = binary;
+	m->bias = m->start - address;
+	m->state = MAPPING_INDEXED;
+	return 0;
+}
+
+void process_open_perf_map(struct process *p)
+{
+	if (!p->perf_map)
+		perf_map_new(p->table->perf_maps, (pid_t)p->pid, p->since_ns, &p->perf_map);
+}

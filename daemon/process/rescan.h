@@ -1,0 +1,12 @@
+/* rescan.h - fills in from /proc what the side band did not show. */
+#pragma once
+
+#include "daemon/process/processes.h"
+
+/* Starts reading every process, unless that is under way. */
+void rescan_all(struct processes *all);
+void rescan_cancel_all(struct processes *all);
+
+/* Starts reading one process, at most once a second: that takes its mmap lock. Returns whether a
+ * reading is under way, which hooks.progress will follow. */
+bool rescan_process(struct process *p);

@@ -1,0 +1,22 @@
+/* clocks.h - keeps a cpu-clock perf event ticking on every online CPU, for each sampling clock. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/macros.h"
+#include "proto/bpf_maps.h"
+
+struct clocks;
+struct sampler;
+struct workers;
+
+/* Both clocks start stopped. */
+int clocks_new(struct workers *workers, struct sampler *sampler, struct clocks **ret);
+void clocks_free(struct clocks *c);
+DEFINE_CLEANUP(struct clocks *, clocks_free)
+
+/* A period of 0 stops the clock, and so does a failure, which is logged. */
+int clocks_set_period(struct clocks *c, enum sample_clock clock, uint64_t period_ns);
+
+/* For a CPU that has come online: going offline disabled its events for good. */
+void clocks_restart_cpu(struct clocks *c, unsigned cpu);

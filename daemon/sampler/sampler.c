@@ -1,0 +1,258 @@
+/* sampler.c - owns the BPF programs and their maps. */
+#include "daemon/sampler/sampler.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+
+#include "base/io.h"
+#include "base/log.h"
+#include "sampler.skel.h"
+
+struct sampler {
+	struct sampler_bpf *bpf;
+	struct ring_buffer *ring;
+	const struct sampler_counters *counters;
+	unsigned cpus;
+	sampler_consumer consumer;
+	void *userdata;
+};
+
+PRINTF_LIKE(2, 0)
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level == LIBBPF_WARN && getenv("PROFD_DEBUG") ? vfprintf(stderr, format, args) : 0;
+}
+
+static bool kernel_is_preempt_rt(void)
+{
+	struct utsname name;
+
+	return uname(&name) == 0 && strstr(name.version, "PREEMPT_RT");
+}
+
+static int on_record(void *userdata, void *record, size_t len)
+{
+	struct sampler *s = userdata;
+
+	return s->consumer(record, len, s->userdata) ? 0 : -EAGAIN;
+}
+
+static int load(struct sampler *s, uint32_t ring_bytes)
+{
+	int cpus = libbpf_num_possible_cpus();
+	if (cpus < 0)
+		return cpus;
+	s->cpus = (unsigned)cpus;
+
+	s->bpf = sampler_bpf__open();
+	if (!s->bpf)
+		return -errno;
+	s->bpf->rodata->ring_bytes = ring_bytes;
+	s->bpf->rodata->preempt_rt = kernel_is_preempt_rt();
+	bpf_map__set_max_entries(s->bpf->maps.ring, ring_bytes);
+	bpf_map__set_max_entries(s->bpf->maps.scratches, s->cpus);
+	bpf_map__set_max_entries(s->bpf->maps.counters, s->cpus);
+
+	int r = sampler_bpf__load(s->bpf);
+	if (r < 0)
+		return r;
+
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	r = bpf_prog_test_run_opts(bpf_program__fd(s->bpf->progs.locate_daemon), &run);
+	if (r < 0)
+		return r;
+
+	void *counters = mmap(NULL, s->cpus * sizeof(*s->counters), PROT_READ, MAP_SHARED,
+	                      bpf_map__fd(s->bpf->maps.counters), 0);
+	if (counters == MAP_FAILED)
+		return -errno;
+	s->counters = counters;
+
+	s->ring = ring_buffer__new(bpf_map__fd(s->bpf->maps.ring), on_record, s, NULL);
+	return s->ring ? 0 : -errno;
+}
+
+int sampler_new(uint32_t ring_bytes, struct sampler **ret)
+{
+	CLEANUP(sampler_freep) struct sampler *s = calloc(1, sizeof(*s));
+	if (!s)
+		return log_failure(-ENOMEM, "Out of memory.");
+
+	libbpf_set_print(print_libbpf);
+	int r = load(s, ring_bytes);
+	if (r == -EPERM)
+		return log_failure(
+			r,
+			"Cannot load the BPF sampler: %s. Run as root, or grant CAP_BPF and "
+		        "CAP_PERFMON; a container must also allow the bpf system call.",
+			strerror(-r));
+	if (r < 0)
+		return log_failure(r,
+		                   "Cannot load the BPF sampler: %s. Run `profctl doctor`, or set "
+		                   "PROFD_DEBUG=1 to see the kernel's reasons.",
+		                   strerror(-r));
+
+	*ret = MOVE_PTR(s);
+	return 0;
+}
+
+void sampler_free(struct sampler *s)
+{
+	if (!s)
+		return;
+	if (s->counters)
+		munmap((void *)s->counters, s->cpus * sizeof(*s->counters));
+	ring_buffer__free(s->ring);
+	sampler_bpf__destroy(s->bpf);
+	free(s);
+}
+
+int sampler_tick_program(const struct sampler *s)
+{
+	return bpf_program__fd(s->bpf->progs.on_tick);
+}
+
+unsigned sampler_possible_cpus(const struct sampler *s)
+{
+	return s->cpus;
+}
+
+int sampler_ring_fd(const struct sampler *s)
+{
+	return bpf_map__fd(s->bpf->maps.ring);
+}
+
+void sampler_drain(struct sampler *s, sampler_consumer consumer, void *userdata)
+{
+	s->consumer = consumer;
+	s->userdata = userdata;
+	ring_buffer__consume(s->ring);
+}
+
+struct sampler_counters sampler_counters(const struct sampler *s)
+{
+	struct sampler_counters sum = { 0 };
+
+	for (const struct sampler_counters *c = s->counters; c < s->counters + s->cpus; c++) {
+		sum.ticks += c->ticks;
+		sum.busy_ns += c->busy_ns;
+		sum.excluded += c->excluded;
+		sum.snapshots += c->snapshots;
+		for (int clock = 0; clock < SAMPLE_CLOCKS; clock++)
+			sum.ring_full[clock] += c->ring_full[clock];
+	}
+	return sum;
+}
+
+/* The kernel's own figure; 6.1 gives 0 for a ring. */
+static uint64_t map_bytes(const struct bpf_map *map)
+{
+	CLEANUP(buffer_release) struct buffer info = { 0 };
+	char path[64];
+
+	if (bpf_map__type(map) == BPF_MAP_TYPE_RINGBUF)
+		return bpf_map__max_entries(map);
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", bpf_map__fd(map));
+	if (read_file_at(AT_FDCWD, path, 4096, &info) < 0)
+		return 0;
+
+	const char *field = strstr((const char *)info.data, "memlock:");
+	return field ? strtoull(field + strlen("memlock:"), NULL, 10) : 0;
+}
+
+uint64_t sampler_map_bytes(const struct sampler *s)
+{
+	uint64_t bytes = 0;
+
+	for (struct bpf_map *map = NULL; (map = bpf_object__next_map(s->bpf->obj, map));)
+		bytes += map_bytes(map);
+	return bytes;
+}
+
+void sampler_set_unknown_period(struct sampler *s, uint64_t period_ns)
+{
+	s->bpf->bss->unknown_process_period_ns = period_ns;
+}
+
+int sampler_set_syscall_hook(struct sampler *s, bool on)
+{
+	struct bpf_link **link = &s->bpf->links.on_syscall_exit;
+
+	if (on && !*link) {
+		*link = bpf_program__attach(s->bpf->progs.on_syscall_exit);
+		if (!*link)
+			return -errno;
+	}
+	s->bpf->bss->signal_at_syscall_exit = on;
+	if (!on)
+		bpf_link__destroy(MOVE_PTR(*link));
+	return 0;
+}
+
+static int put(const struct bpf_map *map, const void *key, const void *value)
+{
+	return bpf_map_update_elem(bpf_map__fd(map), key, value, BPF_ANY);
+}
+
+int sampler_put_process(struct sampler *s, uint32_t pid, const struct process_entry *entry)
+{
+	return put(s->bpf->maps.processes, &pid, entry);
+}
+
+void sampler_remove_process(struct sampler *s, uint32_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(s->bpf->maps.processes), &pid);
+}
+
+int sampler_put_rule(struct sampler *s, uint32_t id, const struct unwind_rule *rule)
+{
+	return put(s->bpf->maps.rules, &id, rule);
+}
+
+int sampler_put_rule_page(struct sampler *s, const struct rule_page_key *key,
+                          const struct rule_page *page)
+{
+	return put(s->bpf->maps.rule_pages, key, page);
+}
+
+void sampler_set_rule_epoch(struct sampler *s, uint16_t epoch)
+{
+	s->bpf->bss->rule_epoch = epoch;
+}
+
+/* BPF may be adding keys meanwhile, so this stops after a map's worth. */
+static void clear_map(const struct bpf_map *map)
+{
+	struct admission_key largest_key;
+	int fd = bpf_map__fd(map);
+
+	for (uint32_t left = bpf_map__max_entries(map); left > 0; left--) {
+		if (bpf_map_get_next_key(fd, NULL, &largest_key) < 0)
+			return;
+		bpf_map_delete_elem(fd, &largest_key);
+	}
+}
+
+void sampler_forget_cgroups(struct sampler *s)
+{
+	clear_map(s->bpf->maps.cgroups);
+}
+
+void sampler_reset_admissions(struct sampler *s, bool has_exclusions)
+{
+	clear_map(s->bpf->maps.admissions);
+	s->bpf->bss->has_exclusions = has_exclusions;
+}
+
+void sampler_judge(struct sampler *s, const struct admission_key *key, bool admitted)
+{
+	uint32_t value = admitted;
+
+	put(s->bpf->maps.admissions, key, &value);
+}

@@ -1,0 +1,110 @@
+/* bpf_maps.h - the tables that the daemon fills and the sampler reads. */
+#pragma once
+
+#include "proto/agent_bpf.h"
+#include "proto/unwind_rule.h"
+
+#define BPF_MAX_PROCESSES 2048
+#define BPF_MAX_MAPPINGS 128
+#define BPF_MAX_RULE_PAGES 32768
+#define BPF_MAX_RULES 32768
+#define BPF_MAX_CGROUPS 4096
+#define BPF_MAX_ADMISSIONS 4096
+
+#define COMM_BYTES 16
+#define CGROUP_NAME_BYTES 256
+
+/* Values of mapping_entry.file other than a binary's id. */
+#define MAPPING_FILE_NONE 0 /* Generated code, which has no rules. */
+#define MAPPING_FILE_GONE 0xffffffffU
+#define MAPPING_FILE_BAD 0xfffffffeU
+
+struct mapping_entry {
+	__u64 start;
+	__u64 bias; /* An address in the process, less this, is one in the file. */
+	__u32 pages;
+	__u32 file;
+};
+
+/* Tells apart the programs that have had one pid. */
+struct process_instance {
+	__u64 start_time_ns;
+	__u64 exec_id;
+};
+
+enum process_entry_flag {
+	PROCESS_HAS_AGENT = 1 << 0,
+	PROCESS_OWN_CLOCK = 1 << 1, /* The history takes its samples from the fast clock. */
+	PROCESS_FRAMELESS = 1 << 2, /* Its agent asked for no native stack. */
+};
+
+/* Keyed by pid. Only processes that have been sampled have one. */
+struct process_entry {
+	struct process_instance instance;
+	__u64 cgroup_id;      /* Where the process was when fast_period_ns was chosen. */
+	__u64 fast_period_ns; /* How often the fast clock is to sample it; 0 for never. */
+	__u64 exec_pages;     /* The sampler's note of mm->exec_vm, to notice a dlclose. */
+	__u32 generation;     /* Names this set of mappings; no two sets share one. */
+	__u32 mapping_count;
+	__u32 flags; /* enum process_entry_flag */
+	__u32 padding;
+	struct agent_registration agent;
+	struct mapping_entry mappings[BPF_MAX_MAPPINGS]; /* Sorted by start. */
+};
+
+#define RULE_PAGE_SHIFT 12
+#define RULE_PAGE_ROWS 64
+#define RULE_ROW_UNUSED 0xffff
+#define RULE_IS_PART 0x8000
+
+struct rule_page_key {
+	__u32 file;
+	__u32 page;  /* The address in the file, shifted by RULE_PAGE_SHIFT. */
+	__u16 part;  /* 0 for the page itself. */
+	__u16 epoch; /* Of the rule ids in the page. */
+};
+
+/* The rules of 4 KiB of code. Row i holds from offset[i] up to offset[i + 1]. A page with more
+ * rows than fit is a directory: each of its rows names a part, in this same layout. */
+struct rule_page {
+	__u16 offset[RULE_PAGE_ROWS];
+	__u16 rule[RULE_PAGE_ROWS]; /* An index into the rules map, or RULE_IS_PART and a part. */
+};
+
+/* The row in force at offset. Plain ifs: 6.1's verifier loses the bounds of a branchless search. */
+static inline __attribute__((always_inline)) __u16 rule_page_find(const struct rule_page *page,
+                                                                  __u16 offset)
+{
+	__u32 row = 0;
+
+	for (__u32 step = RULE_PAGE_ROWS / 2; step > 0; step /= 2)
+		if (page->offset[(row + step) % RULE_PAGE_ROWS] <= offset)
+			row += step;
+	return page->rule[row % RULE_PAGE_ROWS];
+}
+
+/* While anything is excluded, the daemon judges each pair before its memory is read. */
+struct admission_key {
+	__u64 cgroup_id;
+	char process_name[COMM_BYTES];
+};
+
+/* The BPF cookie of a perf event is its period, shifted by this, and its clock. */
+#define COOKIE_PERIOD_SHIFT 8
+
+enum sample_clock {
+	CLOCK_HISTORY,
+	CLOCK_FAST,
+	SAMPLE_CLOCKS,
+};
+
+/* One for each CPU, a cache line apart. */
+struct sampler_counters {
+	__u64 ticks;
+	__u64 busy_ns;
+	__u64 ring_full[SAMPLE_CLOCKS];
+	__u64 excluded;
+	__u64 snapshots;
+	__u64 padding[2];
+};
+_Static_assert(sizeof(struct sampler_counters) == 64, "the daemon maps an array of these");

@@ -1,0 +1,105 @@
+/* bpf_records.h - what the sampler sends to the daemon through the ring buffer. */
+#pragma once
+
+#include "proto/bpf_maps.h"
+#include "proto/unwind_state.h"
+
+/* The first field of every record. */
+enum record_type {
+	RECORD_SAMPLE = 1,
+	RECORD_STACK_PAGE,
+	RECORD_CGROUP,
+	RECORD_VERDICT,
+};
+
+#define SAMPLE_MAX_KERNEL_FRAMES 127
+#define SAMPLE_NO_OWNER 0xffffffffU
+
+enum sample_flag {
+	SAMPLE_IN_EXECVE = 1 << 0, /* Its registers and its memory may be of different programs. */
+	SAMPLE_HAS_CONTEXT = 1 << 1,
+	SAMPLE_HAS_SP = 1 << 2,
+	SAMPLE_SIGNAL_AT_EXIT = 1 << 3, /* A record of its own will give the verdict. */
+	SAMPLE_KNOWN_PROCESS = 1 << 4,  /* The sampler had an entry for the process. */
+	SAMPLE_FOR_HISTORY = 1 << 5,
+	SAMPLE_UNJUDGED = 1 << 6, /* It may be excluded, so none of its memory was read. */
+};
+
+/* Followed by, in 64-bit words:
+ *   a struct agent_context, with SAMPLE_HAS_CONTEXT;
+ *   the kernel frames, innermost first;
+ *   the user frames' unwind_lookup_pc, innermost first, each with its sp if SAMPLE_HAS_SP;
+ *   with UNWIND_END_MISS, the struct unwind_state of the next frame. */
+struct sample_record {
+	__u8 type;
+	__u8 clock; /* enum sample_clock */
+	__u8 end;   /* enum unwind_end */
+	__u8 padding;
+	__u16 flags;   /* enum sample_flag */
+	__u16 scratch; /* Whose stack pages, sent just before, belong to this sample. */
+	__u16 kernel_frames;
+	__u16 user_frames;
+	__u32 generation; /* Of the mappings with which it was unwound. */
+	__u32 pid;
+	__u32 tid;
+	__u32 owner_uid; /* The unprivileged user who may ptrace the thread, or SAMPLE_NO_OWNER. */
+	__u32 owner_gid;
+	__u64 time_ns;
+	__u64 weight_ns;
+	__u64 phase_ns; /* How long its clock has run on this CPU: see sample_is_due. */
+	__u64 cgroup_id;
+	struct agent_tick tick;
+	struct process_instance instance;
+	char process_name[COMM_BYTES];
+	char thread_name[COMM_BYTES];
+};
+_Static_assert(sizeof(struct sample_record) == 144, "the sampler and the daemon share this layout");
+
+/* Thins a clock to a longer period: a sample is kept if the time that it stands for crosses a
+ * multiple of that period. No state is shared, so no CPU or thread is favoured. */
+static inline int sample_is_due(__u64 phase_ns, __u64 weight_ns, __u64 period_ns)
+{
+	return period_ns <= weight_ns || phase_ns % period_ns < weight_ns;
+}
+
+/* Of two periods, where 0 means never. */
+static inline __u64 shorter_period(__u64 a, __u64 b)
+{
+	return a == 0 || (b != 0 && b < a) ? b : a;
+}
+
+#define STACK_PAGE_BYTES 4096
+#define SNAPSHOT_MAX_PAGES 64
+
+/* One page of a snapshot. */
+struct stack_page_record {
+	__u8 type;
+	__u8 padding;
+	__u16 scratch;
+	__u32 padding2;
+	__u64 time_ns; /* Its sample's. */
+	__u64 address;
+	__u8 bytes[STACK_PAGE_BYTES];
+};
+
+#define CGROUP_MAX_DEPTH 12
+
+/* Precedes the first sample taken in a cgroup. */
+struct cgroup_record {
+	__u8 type;
+	__u8 padding[3];
+	__u32 depth;
+	__u64 id;
+	char names[CGROUP_MAX_DEPTH][CGROUP_NAME_BYTES]; /* Its own first, then its ancestors'. */
+};
+
+/* What became of a signal that was put off until its thread left a system call. */
+struct verdict_record {
+	__u8 type;
+	__u8 verdict;
+	__u16 padding;
+	__u32 pid;
+	__u32 tid;
+	__u32 padding2;
+	__u64 time_ns;
+};
