@@ -35,7 +35,7 @@ static uint64_t resident_bytes(void)
 		return 0;
 
 	const char *second = strchr((const char *)statm.data, ' ');
-	return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
+	return second ? strtoul(second, NULL, 10) * (uint64_t)getpagesize() : 0;
 }
 
 static uint64_t user_stacks(const struct pipeline_counters *pipeline)
