@@ -15,7 +15,7 @@ static void (*current_sink)(int, const char *) = write_to_stderr;
 
 void log_set_sink(void (*sink)(int priority, const char *message))
 {
-	current_sink = sink;
+	current_sink = sink ? sink : write_to_stderr;
 }
 
 void log_message(int priority, const char *format, ...)

@@ -6,7 +6,7 @@
 
 #include "base/macros.h"
 
-/* Sends messages to sink instead of stderr. They arrive with control characters replaced. */
+/* Sends messages, made printable, to sink instead of stderr. NULL goes back to stderr. */
 void log_set_sink(void (*sink)(int priority, const char *message));
 
 /* LOG_DEBUG is dropped unless PROFD_DEBUG is set. Keeps errno. */

@@ -25,6 +25,7 @@ static const struct command commands[] = {
 	{ "serve", command_serve, "Show the history in a browser, and to scrapers" },
 	{ "status", command_status, "Show the daemon's rate, cost, store and losses" },
 	{ "agents", command_agents, "List the processes with an agent, and their signals" },
+	{ "doctor", command_doctor, "Check the machine, or why stacks are cut or unnamed" },
 };
 
 static const struct usage usage = { .command = "profctl" };

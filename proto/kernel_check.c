@@ -41,7 +41,7 @@ enum kernel_verdict kernel_judge(const char *release, const char *version, bool 
 {
 	unsigned long level = real_level(release, version);
 
-	if (level < LEVEL(5, 19, 0))
+	if (level < LEVEL(6, 1, 0))
 		return KERNEL_TOO_OLD;
 	if (!has_btf)
 		return KERNEL_WITHOUT_BTF;
@@ -68,7 +68,7 @@ const char *kernel_verdict_advice(enum kernel_verdict verdict)
 	case KERNEL_MAY_FREEZE:
 		return "This kernel can freeze when BPF reads user memory from a perf interrupt. "
 		       "Upgrade to Linux 6.1.36, 6.3.10 or later. If your vendor has applied the "
-		       "fix, set " KERNEL_OVERRIDE_VARIABLE "=1.";
+		       "fix, set allow_unsafe_kernel in profd.json.";
 	case KERNEL_WITHOUT_BTF:
 		return "/sys/kernel/btf/vmlinux is missing. Mount /sys, or boot a kernel built "
 		       "with "
@@ -78,23 +78,11 @@ const char *kernel_verdict_advice(enum kernel_verdict verdict)
 	}
 }
 
-bool kernel_check_overridden(void)
-{
-	const char *value = getenv(KERNEL_OVERRIDE_VARIABLE);
-
-	return value && strcmp(value, "1") == 0;
-}
-
 int kernel_check(void)
 {
 	enum kernel_verdict verdict = kernel_judge_running();
 
 	if (verdict == KERNEL_FIT)
 		return 0;
-	if (verdict == KERNEL_MAY_FREEZE && kernel_check_overridden()) {
-		log_warning("Running on a kernel that may freeze, because %s is set.",
-		            KERNEL_OVERRIDE_VARIABLE);
-		return 0;
-	}
 	return log_failure(-EOPNOTSUPP, "Cannot sample. %s", kernel_verdict_advice(verdict));
 }

@@ -3,9 +3,6 @@
 
 #include <stdbool.h>
 
-/* Set to 1, this environment variable lets profd run on a kernel that is reported to freeze. */
-#define KERNEL_OVERRIDE_VARIABLE "PROFD_ALLOW_UNSAFE_KERNEL"
-
 enum kernel_verdict {
 	KERNEL_FIT,
 	KERNEL_TOO_OLD,
@@ -19,8 +16,6 @@ enum kernel_verdict kernel_judge_running(void);
 
 /* What is wrong and what to do about it. */
 const char *kernel_verdict_advice(enum kernel_verdict verdict);
-
-bool kernel_check_overridden(void);
 
 /* Returns 0 if profd may run here. Otherwise logs why not and returns -EOPNOTSUPP. */
 int kernel_check(void);

@@ -9,6 +9,7 @@
 
 #include "base/io.h"
 #include "base/macros.h"
+#include "base/text.h"
 
 #define CHUNK_BYTES (256 << 10)
 #define MAX_IN_MEMORY_BYTES (32 << 20)
@@ -75,9 +76,7 @@ int file_copy_take(int fd, const struct file_stamp *stamp, int scratch_dir, stru
 	if (after.size != stamp->size || after.mtime_ns != stamp->mtime_ns)
 		return -ESTALE;
 
-	const uint8_t *bytes = gcry_md_read(digest, GCRY_MD_SHA256);
-	for (size_t i = 0; i < CONTENT_HASH_TEXT_BYTES / 2; i++)
-		snprintf(ret->hash + 2 * i, 3, "%02x", bytes[i]);
+	text_hex(gcry_md_read(digest, GCRY_MD_SHA256), CONTENT_HASH_TEXT_BYTES / 2, ret->hash);
 	ret->size = stamp->size;
 	ret->fd = MOVE_FD(copy);
 	return 0;

@@ -227,18 +227,21 @@ static void the_cache_drops_what_is_damaged_or_oldest(void **state)
 	assert_int_equal(index_cache_open(cache, second), -ENOENT);
 }
 
-#define TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		TEST(equal_contents_share_one_binary),
-		TEST(a_deleted_file_is_reached_through_its_split_mapping),
-		TEST(a_mapping_never_gets_a_later_content),
-		TEST(another_file_at_the_path_is_not_taken),
-		TEST(later_mappings_need_no_check_even_after_deletion),
-		TEST(only_elf_files_are_indexed),
-		TEST(the_cache_drops_what_is_damaged_or_oldest),
+		cmocka_unit_test_setup_teardown(equal_contents_share_one_binary, setup, teardown),
+		cmocka_unit_test_setup_teardown(a_deleted_file_is_reached_through_its_split_mapping,
+		                                setup, teardown),
+		cmocka_unit_test_setup_teardown(a_mapping_never_gets_a_later_content, setup,
+		                                teardown),
+		cmocka_unit_test_setup_teardown(another_file_at_the_path_is_not_taken, setup,
+		                                teardown),
+		cmocka_unit_test_setup_teardown(later_mappings_need_no_check_even_after_deletion,
+		                                setup, teardown),
+		cmocka_unit_test_setup_teardown(only_elf_files_are_indexed, setup, teardown),
+		cmocka_unit_test_setup_teardown(the_cache_drops_what_is_damaged_or_oldest, setup,
+		                                teardown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
