@@ -26,8 +26,7 @@ struct settings {
 static const struct usage usage = {
 	.command = "profctl serve",
 	.synopsis = "[FILE.profd...] [OPTIONS]",
-	.summary = "Serves the history, or recordings, as a web page with a timeline and flame "
-	           "graphs.\n"
+	.summary = "Serves the history, or recordings, as a timeline with flame graphs.\n"
 		   "Also answers /debug/pprof/profile?seconds=N and /metrics.\n"
 		   "On any address but loopback, every request needs a token.",
 	.examples = "profctl serve\n"

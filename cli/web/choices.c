@@ -42,11 +42,10 @@ int choices_add(struct choices *c, const struct profile_event *event)
 static void tally(json_t *tallies, const char *selector, const char *value, uint64_t ns)
 {
 	json_t *values = json_object_get(tallies, selector);
+	uint64_t sum_ns = json_member_count(values, value) + ns;
 
 	if (*value && ns)
-		json_object_set_new(
-			values, value,
-			json_integer((json_int_t)(json_member_count(values, value) + ns)));
+		json_object_set_new(values, value, json_integer((json_int_t)sum_ns));
 }
 
 static void tally_thread(json_t *tallies, const struct profile_thread *thread, uint64_t ns)

@@ -2,6 +2,7 @@
 #include "cli/web/source.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 
 #define ARGUMENTS_MAX 128
@@ -81,11 +82,35 @@ int source_refuse(struct exchange *x, const struct scan *scan, int r)
 	return exchange_refuse(x, status, "%s", scan_error(scan));
 }
 
-int source_feed(struct source *source, struct exchange *x, struct scan *scan)
+static bool has_hung_up(const struct exchange *x)
 {
+	const union MHD_ConnectionInfo *info =
+		MHD_get_connection_info(x->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+	struct pollfd client = { .fd = info ? info->connect_fd : -1, .events = POLLRDHUP };
+
+	return poll(&client, 1, 0) > 0;
+}
+
+static int take_scan_slot(struct source *source, const struct exchange *x)
+{
+	if (sem_trywait(&source->scan_slots) == 0)
+		return 0;
 	if (TEMP_FAILURE_RETRY(sem_wait(&source->scan_slots)) < 0)
 		return -errno;
-	int r = scan_sources(scan, source->paths, source->path_count);
+	if (!has_hung_up(x))
+		return 0;
+
+	/* The page drops a request when the view changes. It must not delay the next one. */
+	sem_post(&source->scan_slots);
+	return -ECONNABORTED;
+}
+
+int source_feed(struct source *source, struct exchange *x, struct scan *scan)
+{
+	int r = take_scan_slot(source, x);
+	if (r < 0)
+		return r;
+	r = scan_sources(scan, source->paths, source->path_count);
 	sem_post(&source->scan_slots);
 	return r < 0 ? source_refuse(x, scan, r) : 0;
 }

@@ -91,24 +91,36 @@ static void flush(struct recording_writer *w, uint64_t second)
 		exit(EXIT_FAILURE);
 }
 
-int main(void)
+static struct recording_writer *new_segment(void)
 {
 	const struct recording_header header = { .host = "web1",
 		                                 .boot_id = "boot",
 		                                 .period_ns = PERIOD_NS };
-	CLEANUP(recording_writer_freep) struct recording_writer *w = NULL;
+	struct recording_writer *w = NULL;
+
+	if (recording_writer_new(&header, &w) < 0)
+		exit(EXIT_FAILURE);
+	return w;
+}
+
+int main(void)
+{
+	CLEANUP(recording_writer_freep) struct recording_writer *w = new_segment();
 	CLEANUP(freep) char *line = NULL;
 	size_t capacity = 0;
 	uint64_t open_second = 0;
 
-	if (recording_writer_new(&header, &w) < 0)
-		return EXIT_FAILURE;
 	while (getline(&line, &capacity, stdin) > 0) {
 		char *rest = line;
 		uint64_t second = next_number(&rest);
 
-		if (open_second && second != open_second)
+		if (open_second && second != open_second) {
 			flush(w, open_second);
+			if (recording_writer_full(w)) {
+				recording_writer_free(w);
+				w = new_segment();
+			}
+		}
 		open_second = second;
 		add_line(w, second, rest);
 	}

@@ -117,7 +117,8 @@ export class Chart {
     const { context } = this;
     context.textAlign = "right";
     for (const cores of [0, this.topCores / 2, this.topCores]) {
-      const label = `${Number(cores.toPrecision(3))}${cores === this.topCores ? " cores" : ""}`;
+      const unit = cores === 1 ? " core" : " cores";
+      const label = `${Number(cores.toPrecision(3))}${cores === this.topCores ? unit : ""}`;
       context.fillStyle = themeColour("line");
       context.fillRect(AXIS_WIDTH, this.#yOf(cores), this.width, 1);
       context.fillStyle = themeColour("muted");

@@ -38,12 +38,16 @@ export function boxFigures(box) {
     const selfNs = box.children.reduce((ns, child) => ns - child.ns, box.ns);
     rows.push(row("Self", selfNs));
   }
-  rows.push([FRAME_KINDS[box.kind]?.label ?? box.kind, "", formatCount(box.samples, "sample")]);
   return rows;
 }
 
 /** @param {Box} box */
+export function boxRemark(box) {
+  return `${FRAME_KINDS[box.kind]?.label ?? box.kind}, ${formatCount(box.samples, "sample")}`;
+}
+
+/** @param {Box} box */
 export function boxSentence(box) {
-  const figures = boxFigures(box).map((cells) => cells.filter(Boolean).join(" "));
-  return [box.name, ...figures].join(" · ");
+  const figures = boxFigures(box).map(([label, time, remark]) => `${label} ${time} (${remark})`);
+  return [box.name, ...figures, boxRemark(box)].join(" · ");
 }

@@ -3,7 +3,7 @@
 // The canvas is only as large as its scrolling frame: a thousand rows would exceed the size that
 // browsers allow.
 
-import { boxFigures, boxSentence } from "./describe.js";
+import { boxFigures, boxRemark, boxSentence } from "./describe.js";
 import { byId, make, oncePerFrame, prepareCanvas } from "./dom.js";
 import { layOut, Painter, ROW_HEIGHT } from "./painter.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
@@ -130,8 +130,8 @@ export class Flame {
     this.#canvas.style.cursor = tile ? "pointer" : "";
     if (!event || !tile) hideTooltip();
     else if (tile.isRest)
-      showTooltip(event, "Frames too narrow to draw", [["Click for the widest"]]);
-    else showTooltip(event, tile.box.name, boxFigures(tile.box));
+      showTooltip(event, "Frames too narrow to draw", [], "Click for the widest");
+    else showTooltip(event, tile.box.name, boxFigures(tile.box), boxRemark(tile.box));
 
     const hovered = tile?.isRest ? undefined : tile?.box;
     if (hovered === this.#hovered) return;

@@ -81,7 +81,7 @@ export class Painter {
       return;
     }
 
-    const isMatch = search?.matches[box.fn] ?? false;
+    const isMatch = search?.matches[box.fn] === 1;
     const isFaint = box.depth < this.zoomed.depth || (search !== undefined && !isMatch);
     context.globalAlpha = isFaint ? 0.45 : 1;
     context.fillStyle = isMatch && !box.tree.profile.isComparison ? this.matchColour : fillOf(box);

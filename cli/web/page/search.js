@@ -13,6 +13,41 @@ function searchPattern(text) {
   return new RegExp(source, text === text.toLowerCase() ? "i" : "");
 }
 
+/**
+ * For each node: 1 if it or one of its callers matches.
+ * @param {Profile} profile
+ * @param {Uint8Array} matches
+ */
+function markCallees({ size, fn, caller }, matches) {
+  const marks = new Uint8Array(size);
+  for (let node = 1; node < size; node++) marks[node] = matches[fn[node]] | marks[caller[node]];
+  return marks;
+}
+
+/**
+ * For each node: the width of its stacks that match there or further in.
+ * @param {Profile} profile
+ * @param {Uint8Array} matches
+ */
+function sumTowardsRoot({ size, fn, caller, total }, matches) {
+  const widths = new Float64Array(size);
+  for (let node = size - 1; node > 0; node--) {
+    if (matches[fn[node]]) widths[node] = total.width(node);
+    if (widths[node]) widths[caller[node]] += widths[node];
+  }
+  return widths;
+}
+
+/**
+ * @param {Float64Array} values
+ * @param {Uint8Array} marks
+ */
+function sumMarked(values, marks) {
+  let sum = 0;
+  for (let i = 0; i < values.length; i++) sum += values[i] * marks[i];
+  return sum;
+}
+
 export class Search {
   /**
    * @param {Profile} profile
@@ -20,24 +55,13 @@ export class Search {
    */
   constructor(profile, text) {
     const pattern = searchPattern(text);
-    /** For each function. */
-    this.matches = profile.names.map((name, fn) => fn > 0 && pattern.test(name));
-    /** For each node: set if it or one of its callers matches. */
-    this.atOrAbove = new Uint8Array(profile.size);
-    /** For each node: the width of its stacks that match there or further in. */
-    this.widthAtOrBelow = new Float64Array(profile.size);
+    /** For each function: 1 if it matches. */
+    this.matches = Uint8Array.from(profile.names, (name, fn) =>
+      Number(fn > 0 && pattern.test(name)),
+    );
+    this.atOrAbove = markCallees(profile, this.matches);
+    this.widthAtOrBelow = sumTowardsRoot(profile, this.matches);
     /** The time of the stacks that match, each counted once. */
-    this.ns = 0;
-
-    for (let node = 1; node < profile.size; node++) {
-      if (this.matches[profile.fn[node]] || this.atOrAbove[profile.caller[node]]) {
-        this.atOrAbove[node] = 1;
-        this.ns += profile.self.ns[node];
-      }
-    }
-    for (let node = profile.size - 1; node > 0; node--) {
-      if (this.matches[profile.fn[node]]) this.widthAtOrBelow[node] = profile.total.width(node);
-      this.widthAtOrBelow[profile.caller[node]] += this.widthAtOrBelow[node];
-    }
+    this.ns = sumMarked(profile.self.ns, this.atOrAbove);
   }
 }

@@ -32,16 +32,19 @@ function summaryLines(profile) {
 
 /** @param {Profile} profile */
 function truncationNotices(profile) {
-  const { samples } = profile.functionTotal;
+  const { samples, baselineNs } = profile.functionTotal;
   const cuts = [...profile.kinds.keys()].filter((fn) => profile.kinds[fn] === "truncated");
   const count = cuts.reduce((sum, fn) => sum + samples[fn], 0);
-  if (count === 0) return [];
-
   const share = formatShare(count, profile.data.profile.samples);
-  const title = cuts.map((fn) => `${profile.names[fn]} ${samples[fn]}`).join("\n");
+  const cutBaselineNs = cuts.reduce((sum, fn) => sum + baselineNs[fn], 0);
+  const baselineShare = formatShare(cutBaselineNs, profile.total.baselineNs[0]);
+
+  const texts = [];
+  if (count) texts.push(`Truncated stacks: ${formatCount(count, "sample")} (${share})`);
+  if (cutBaselineNs) texts.push(`Baseline: ${baselineShare} truncated`);
   const onclick = () => changeState({ search: "[truncated" });
-  const text = `Truncated stacks: ${formatCount(count, "sample")} (${share})`;
-  return [make("button", { className: "notice", title, onclick }, text)];
+  const properties = { className: "notice", title: "Show where and why", onclick };
+  return texts.map((text) => make("button", properties, text));
 }
 
 /**

@@ -17,7 +17,7 @@ import { formatChange, formatCount, formatDuration, formatShare } from "./units.
  * @property {(a: number, b: number) => number} compare Puts the most interesting first.
  */
 
-const MAX_TABLE_ROWS = 200;
+const MAX_TABLE_ROWS = 100;
 const MAX_NEIGHBOURS = 50;
 
 /**
@@ -37,6 +37,7 @@ function nameCell(profile, fn) {
  * @param {number} wholeNs
  */
 function timeCell(ns, wholeNs) {
+  if (ns === 0) return make("td", { className: "noise" }, "–");
   const share = make("small", {}, formatShare(ns, wholeNs));
   const cell = make("td", { className: "time" }, formatDuration(ns), share);
   cell.style.setProperty("--share", `${(100 * ns) / (wholeNs || 1)}%`);
@@ -66,14 +67,15 @@ function weightColumn(profile, key, title, { ns, baselineNs }) {
     const cell = (/** @type {number} */ fn) => timeCell(ns[fn], profile.total.ns[0]);
     return { key, title, cell, compare: (a, b) => ns[b] - ns[a] };
   }
-  // Real changes come first in either direction, largest first; noise follows.
-  const size = ns.map((time, fn) => Math.abs(time - baselineNs[fn]));
-  const noise = ns.map((time, fn) => Number(profile.isNoise(time, baselineNs[fn])));
+  // Changes in either direction come first. The size of noise means nothing.
+  const size = ns.map((time, fn) =>
+    profile.isNoise(time, baselineNs[fn]) ? 0 : Math.abs(time - baselineNs[fn]),
+  );
   return {
     key,
     title: `${title} change`,
     cell: (fn) => changeCell(profile, ns[fn], baselineNs[fn]),
-    compare: (a, b) => noise[a] - noise[b] || size[b] - size[a],
+    compare: (a, b) => size[b] - size[a],
   };
 }
 

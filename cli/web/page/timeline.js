@@ -138,8 +138,8 @@ export class Timeline {
       const label = make("span", {}, swatch(colourOfSeries(overview, rank)), name);
       return ns[step] ? [[label, `${coresAt(overview, ns, step).toFixed(2)} cores`]] : [];
     });
-    const nothing = [[overview.recordedNs[step] ? "Idle" : "Not recorded"]];
-    showTooltip(event, `${formatDay(ms)} ${formatClock(ms)}`, rows.length ? rows : nothing);
+    const nothing = overview.recordedNs[step] ? "Idle" : "Not recorded";
+    showTooltip(event, `${formatDay(ms)} ${formatClock(ms)}`, rows, rows.length ? "" : nothing);
   }
 
   /**

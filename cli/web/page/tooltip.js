@@ -8,11 +8,16 @@ const TOOLTIP_OFFSET = 14;
  * @param {{ clientX: number, clientY: number }} pointer
  * @param {string} title
  * @param {(Node | string)[][]} rows
+ * @param {string} remark
  */
-export function showTooltip(pointer, title, rows) {
+export function showTooltip(pointer, title, rows, remark = "") {
   const card = byId("tooltip");
   const lines = rows.map((cells) => make("tr", {}, ...cells.map((cell) => make("td", {}, cell))));
-  card.replaceChildren(make("b", {}, title), make("table", {}, ...lines));
+  card.replaceChildren(
+    make("b", {}, title),
+    make("table", {}, ...lines),
+    make("small", {}, remark),
+  );
   card.hidden = false;
 
   const below = pointer.clientY + TOOLTIP_OFFSET;

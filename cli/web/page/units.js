@@ -1,18 +1,18 @@
 // units.js - writes durations, shares, counts and times for people.
 
-/** @type {[string, number][]} Each unit with its length in nanoseconds, longest first. */
+/** @type {[string, number, number][]} A unit, its nanoseconds, and how many it starts at. */
 const DURATION_UNITS = [
-  ["h", 3600e9],
-  ["min", 60e9],
-  ["s", 1e9],
-  ["ms", 1e6],
-  ["µs", 1e3],
+  ["h", 3600e9, 2],
+  ["min", 60e9, 10],
+  ["s", 1e9, 1],
+  ["ms", 1e6, 1],
+  ["µs", 1e3, 1],
 ];
 
 /** @param {number} ns */
 export function formatDuration(ns) {
   if (ns === 0) return "0";
-  const [unit, length] = DURATION_UNITS.find((entry) => ns >= entry[1]) ?? ["ns", 1];
+  const [unit, length] = DURATION_UNITS.find(([, size, least]) => ns >= size * least) ?? ["ns", 1];
   const value = ns / length;
   return `${value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0)} ${unit}`;
 }
