@@ -16,7 +16,7 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/obj/,dae
 fuzzers: $(FUZZERS)
 
 sanitized:
-	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitize CC=$(CLANG) CFLAGS='$(SANITIZE_CFLAGS)' \
+	@$(MAKE) $(SUBMAKE_FLAGS) BUILD=$(BUILD)/sanitize CC='$(CLANG)' CFLAGS='$(SANITIZE_CFLAGS)' \
 		WERROR= $(or $(ONLY),unit-tests fuzzers)
 
 test-programs: all agent-musl sanitized deb

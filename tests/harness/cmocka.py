@@ -14,10 +14,16 @@ UNIT_BUILD = ROOT / os.environ.get("PROFD_UNIT_BUILD", BUILD)
 
 
 class CmockaProgram(pytest.File):
+    @functools.cached_property
+    def case_names(self):
+        """The functions that have a test's signature and that the list of tests mentions."""
+        code, _, test_list = self.path.read_text().partition("struct CMUnitTest")
+        names = re.findall(r"\bvoid\s+(\w+)\(\s*void \*\*", code)
+        return [name for name in names if re.search(rf"\b{name}\b", test_list)]
+
     def collect(self):
-        names = re.findall(r"\bcmocka_unit_test\w*\(\s*(\w+)", self.path.read_text())
-        for name in dict.fromkeys(names) or ["main"]:
-            yield CmockaCase.from_parent(self, name=name)
+        assert self.case_names, f"found no cmocka test in {self.path}"
+        return [CmockaCase.from_parent(self, name=name) for name in self.case_names]
 
     @functools.cached_property
     def result(self):
@@ -36,7 +42,8 @@ class CmockaCase(pytest.Item):
         if own == {"SKIPPED"}:
             pytest.skip("the cmocka case called skip()")
         # A crash or a sanitizer's report belongs to no single case, so it fails them all.
-        explained = result.returncode == 0 or any(o == "FAILED" for o, _ in outcomes)
+        failed = {name for outcome, name in outcomes if outcome == "FAILED"}
+        explained = result.returncode == 0 or failed.intersection(self.parent.case_names)
         if own != {"OK"} or not explained:
             output = f"exit status {result.returncode}\n{result.stderr[-6000:]}"
             pytest.fail(output, pytrace=False)
