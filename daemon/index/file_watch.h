@@ -27,10 +27,10 @@ int file_watches_fd(const struct file_watches *w);
 int file_watch_add(int inotify_fd, int fd);
 
 /* A watch ends some time after its last reference does. Both accept 0. */
-void file_watch_ref(struct file_watches *w, int watch);
-void file_watch_unref(struct file_watches *w, int watch);
+void file_watch_ref(struct file_watches *w, int number);
+void file_watch_unref(struct file_watches *w, int number);
 
 /* What had become of the file by time_ns, or by some later time. */
-enum file_fate file_watch_fate(struct file_watches *w, int watch, uint64_t time_ns);
+enum file_fate file_watch_fate(struct file_watches *w, int number, uint64_t time_ns);
 
 void file_watches_maintain(struct file_watches *w, uint64_t now_ns);
