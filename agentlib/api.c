@@ -30,9 +30,12 @@ struct sample_counts {
 };
 
 static _Atomic enum state state;
-static profd_writer writer;
-static profd_on_stop on_stop;
-static profd_backtracer backtracer;
+
+static struct {
+	profd_writer writer;
+	profd_on_stop on_stop;
+	profd_backtracer backtracer;
+} callbacks;
 
 static struct run {
 	struct profd_options options;
@@ -52,19 +55,32 @@ static bool claim(enum state from)
 	return atomic_compare_exchange_strong(&state, &from, BUSY);
 }
 
-#define DEFINE_SETTER(callback)                                                                    \
-	EXPORT int profd_set_##callback(profd_##callback value)                                    \
-	{                                                                                          \
-		if (!claim(IDLE))                                                                  \
-			return PROFD_ERRUSE;                                                       \
-		(callback) = value;                                                                \
-		state = IDLE;                                                                      \
-		return PROFD_SUCCESS;                                                              \
-	}
+EXPORT int profd_set_writer(profd_writer writer)
+{
+	if (!claim(IDLE))
+		return PROFD_ERRUSE;
+	callbacks.writer = writer;
+	state = IDLE;
+	return PROFD_SUCCESS;
+}
 
-DEFINE_SETTER(writer)
-DEFINE_SETTER(on_stop)
-DEFINE_SETTER(backtracer)
+EXPORT int profd_set_on_stop(profd_on_stop on_stop)
+{
+	if (!claim(IDLE))
+		return PROFD_ERRUSE;
+	callbacks.on_stop = on_stop;
+	state = IDLE;
+	return PROFD_SUCCESS;
+}
+
+EXPORT int profd_set_backtracer(profd_backtracer backtracer)
+{
+	if (!claim(IDLE))
+		return PROFD_ERRUSE;
+	callbacks.backtracer = backtracer;
+	state = IDLE;
+	return PROFD_SUCCESS;
+}
 
 static struct sample_counts count_samples(void)
 {
@@ -90,7 +106,7 @@ static int write_fully(const char *data, size_t size)
 	while (size > 0) {
 		errno = 0;
 
-		ssize_t written = writer(data, size, run.options.context);
+		ssize_t written = callbacks.writer(data, size, run.options.context);
 		if (written <= 0 || (size_t)written > size)
 			return errno ? errno : EIO;
 		data += written;
@@ -192,7 +208,7 @@ static int start_run(void)
 
 	run.at_start = run.at_stop = count_samples();
 
-	int result = session_join(SESSION_API, &options, backtracer, &error);
+	int result = session_join(SESSION_API, &options, callbacks.backtracer, &error);
 	if (result != PROFD_SUCCESS)
 		return result;
 	run.counting = true;
@@ -211,31 +227,31 @@ static bool options_are_valid(const struct profd_options *options)
 	    (options->interval_ns && options->interval_ns < AGENT_MIN_INTERVAL_NS) ||
 	    (options->signal && agent_signal_unfit(options->signal)))
 		return false;
-	return options->mode == PROFD_MODE_DEFAULT || (writer && on_stop);
+	return options->mode == PROFD_MODE_DEFAULT || (callbacks.writer && callbacks.on_stop);
 }
 
 /* Returns 0 or a positive errno. */
 static int call_on_stop(void)
 {
 	errno = 0;
-	if (!on_stop || on_stop(run.options.context) == 0)
+	if (!callbacks.on_stop || callbacks.on_stop(run.options.context) == 0)
 		return 0;
 	return errno ? errno : EIO;
 }
 
-EXPORT int profd_start(const struct profd_options *given)
+EXPORT int profd_start(const struct profd_options *options)
 {
-	struct profd_options options = { 0 };
+	struct profd_options known = { 0 };
 
 	if (start_is_second_copy() || !claim(IDLE))
 		return PROFD_ERRRUN;
-	if ((given && !sized_read(given, &options, sizeof(options))) ||
-	    !options_are_valid(&options)) {
+	if ((options && !sized_read(options, &known, sizeof(known))) ||
+	    !options_are_valid(&known)) {
 		state = IDLE;
 		return PROFD_ERRUSE;
 	}
 
-	run = (struct run){ .options = options };
+	run = (struct run){ .options = known };
 
 	int result = start_run();
 	if (result != PROFD_SUCCESS) {
@@ -292,11 +308,11 @@ static bool daemon_listens(void)
 	return r == 0 || r == -EAGAIN || r == -EPROTOTYPE;
 }
 
-EXPORT int profd_report(struct profd_counters *ret)
+EXPORT int profd_report(struct profd_counters *counters)
 {
 	const bool running = run.counting;
 	const struct sample_counts now = running ? count_samples() : run.at_stop;
-	struct profd_counters counters = {
+	struct profd_counters ours = {
 		.samples = now.samples - run.at_start.samples,
 		.runtime_samples = now.runtime_samples - run.at_start.runtime_samples,
 		.bytes_written = run.bytes_written,
@@ -305,8 +321,9 @@ EXPORT int profd_report(struct profd_counters *ret)
 	};
 
 	/* In a container the socket may be out of sight while the host's daemon is signalling. */
-	counters.daemon = counters.samples || run.recorder.owner || daemon_listens();
-	return ret && sized_write(ret, &counters, sizeof(counters)) ? PROFD_SUCCESS : PROFD_ERRUSE;
+	ours.daemon = ours.samples || run.recorder.owner || daemon_listens();
+	return counters && sized_write(counters, &ours, sizeof(ours)) ? PROFD_SUCCESS
+	                                                              : PROFD_ERRUSE;
 }
 
 void api_after_fork(void)

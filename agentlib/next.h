@@ -4,8 +4,18 @@
 #define WRAPPED_FUNCTIONS(X)                                                                       \
 	X(sigaction)                                                                               \
 	X(signal)                                                                                  \
-	X(sysv_signal) X(sigset) X(pthread_create) X(execve) X(execv) X(execvp) X(execvpe)         \
-		X(fexecve) X(execveat) X(prctl) X(syscall) X(_exit)
+	X(sysv_signal)                                                                             \
+	X(sigset)                                                                                  \
+	X(pthread_create)                                                                          \
+	X(execve)                                                                                  \
+	X(execv)                                                                                   \
+	X(execvp)                                                                                  \
+	X(execvpe)                                                                                 \
+	X(fexecve)                                                                                 \
+	X(execveat)                                                                                \
+	X(prctl)                                                                                   \
+	X(syscall)                                                                                 \
+	X(_exit)
 
 #define NEXT_ENUMERATOR(name) NEXT_##name,
 enum next_function {

@@ -12,23 +12,21 @@ static void copy_text(char *field, size_t size, const char *text)
 		memcpy(field, text, strnlen(text, size - 1));
 }
 
-EXPORT int profd_runtime_register(const struct profd_runtime *given)
+EXPORT int profd_runtime_register(const struct profd_runtime *runtime)
 {
-	struct profd_runtime runtime;
+	struct profd_runtime known;
 	struct agent_runtime texts = { 0 };
 
-	if (!given || !sized_read(given, &runtime, sizeof(runtime)) || !runtime.name ||
-	    !*runtime.name)
+	if (!runtime || !sized_read(runtime, &known, sizeof(known)) || !known.name || !*known.name)
 		return PROFD_ERRUSE;
 
-	copy_text(texts.name, sizeof(texts.name), runtime.name);
-	copy_text(texts.status, sizeof(texts.status), runtime.status);
-	copy_text(texts.dispatch, sizeof(texts.dispatch), runtime.dispatch);
-	for (size_t i = 0; runtime.reasons && runtime.reasons[i]; i++) {
+	copy_text(texts.name, sizeof(texts.name), known.name);
+	copy_text(texts.status, sizeof(texts.status), known.status);
+	copy_text(texts.dispatch, sizeof(texts.dispatch), known.dispatch);
+	for (size_t i = 0; known.reasons && known.reasons[i]; i++) {
 		if (i == AGENT_MAX_REASONS)
 			return PROFD_ERRUSE;
-		copy_text(texts.reasons[i], sizeof(texts.reasons[i]), runtime.reasons[i]);
+		copy_text(texts.reasons[i], sizeof(texts.reasons[i]), known.reasons[i]);
 	}
-	return session_set_runtime(&texts,
-	                           (struct handler_runtime){ runtime.callback, runtime.data });
+	return session_set_runtime(&texts, (struct handler_runtime){ known.callback, known.data });
 }

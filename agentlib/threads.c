@@ -122,13 +122,13 @@ static void *start_thread(void *stack)
 	return function(argument); /* A tail call, so that stacks look as they do without us. */
 }
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*function)(void *),
-                          void *argument)
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
+                          void *(*start_routine)(void *), void *arg)
 {
 	char *stack = enabled && !seccomp_is_confined() ? map_stack() : NULL;
 
 	if (stack) {
-		*start_of(stack) = (struct thread_start){ function, argument };
+		*start_of(stack) = (struct thread_start){ start_routine, arg };
 
 		int r = NEXT(pthread_create)(thread, attr, start_thread, stack);
 		if (r == 0)
@@ -137,5 +137,5 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(
 		if (r != EAGAIN) /* Else our stack may have taken the room that the thread needs. */
 			return r;
 	}
-	return NEXT(pthread_create)(thread, attr, function, argument);
+	return NEXT(pthread_create)(thread, attr, start_routine, arg);
 }

@@ -113,16 +113,16 @@ static int exec_list(enum list_form form, const char *path, const char *first, v
 	return form == FORM_EXECLP ? execvp(path, argv) : execv(path, argv);
 }
 
-#define DEFINE_LIST_WRAPPER(name, form)                                                            \
-	EXPORT int name(const char *path, const char *arg, ...)                                    \
+#define DEFINE_LIST_WRAPPER(name, program, form)                                                   \
+	EXPORT int name(const char *(program), const char *arg, ...)                               \
 	{                                                                                          \
 		va_list args;                                                                      \
 		va_start(args, arg);                                                               \
-		int r = exec_list(form, path, arg, &args);                                         \
+		int r = exec_list(form, program, arg, &args);                                      \
 		va_end(args);                                                                      \
 		return r;                                                                          \
 	}
 
-DEFINE_LIST_WRAPPER(execl, FORM_EXECL)
-DEFINE_LIST_WRAPPER(execlp, FORM_EXECLP)
-DEFINE_LIST_WRAPPER(execle, FORM_EXECLE)
+DEFINE_LIST_WRAPPER(execl, path, FORM_EXECL)
+DEFINE_LIST_WRAPPER(execlp, file, FORM_EXECLP)
+DEFINE_LIST_WRAPPER(execle, path, FORM_EXECLE)

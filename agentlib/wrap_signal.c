@@ -99,25 +99,25 @@ static int set_action(int signal, const struct sigaction *action, bool was_ours)
 	return r;
 }
 
-EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *ret_old)
+EXPORT int sigaction(int sig, const struct sigaction *act, struct sigaction *oact)
 {
 	struct sigaction old;
 
-	if (signal == PROBE_SIGNAL)
+	if (sig == PROBE_SIGNAL)
 		probe_arrived = true;
-	if (!signals_is_taken(signal))
-		return NEXT(sigaction)(signal, action, ret_old);
+	if (!signals_is_taken(sig))
+		return NEXT(sigaction)(sig, act, oact);
 
-	if (NEXT(sigaction)(signal, NULL, &old) < 0)
+	if (NEXT(sigaction)(sig, NULL, &old) < 0)
 		return -1;
 
 	bool was_ours = old.sa_sigaction == handler_answer;
 	if (was_ours)
-		old = shown_action(signal);
-	if (action && set_action(signal, action, was_ours) < 0)
+		old = shown_action(sig);
+	if (act && set_action(sig, act, was_ours) < 0)
 		return -1;
-	if (ret_old)
-		*ret_old = old;
+	if (oact)
+		*oact = old;
 	return 0;
 }
 
@@ -158,25 +158,25 @@ static simple_handler set_simple(simple_handler (*next)(int, simple_handler), in
 	return old == SIG_HOLD ? SIG_HOLD : SIG_DFL;
 }
 
-EXPORT simple_handler signal(int number, simple_handler handler)
+EXPORT simple_handler signal(int sig, simple_handler handler)
 {
-	return set_simple(NEXT(signal), number, handler);
+	return set_simple(NEXT(signal), sig, handler);
 }
 
 /* musl has no such function, and gives its __sysv_signal the meaning of signal. */
-simple_handler sysv_signal(int number, simple_handler handler); /* NOLINT(*-redundant-decl*) */
+simple_handler sysv_signal(int sig, simple_handler handler); /* NOLINT(*-redundant-decl*) */
 
-EXPORT simple_handler sysv_signal(int number, simple_handler handler)
+EXPORT simple_handler sysv_signal(int sig, simple_handler handler)
 {
-	return set_simple(NEXT(sysv_signal) ? NEXT(sysv_signal) : NEXT(signal), number, handler);
+	return set_simple(NEXT(sysv_signal) ? NEXT(sysv_signal) : NEXT(signal), sig, handler);
 }
 
-EXPORT simple_handler sigset(int number, simple_handler handler)
+EXPORT simple_handler sigset(int sig, simple_handler disp)
 {
-	simple_handler old = set_simple(NEXT(sigset), number, handler);
+	simple_handler old = set_simple(NEXT(sigset), sig, disp);
 
-	if (handler == SIG_DFL && signals_is_taken(number)) { /* sigset also unblocks. */
-		const uint64_t bit = AGENT_SIGNAL_BIT(number);
+	if (disp == SIG_DFL && sig > 0 && signals_is_taken(sig)) { /* sigset also unblocks. */
+		const uint64_t bit = AGENT_SIGNAL_BIT(sig);
 		uint64_t blocked = 0;
 
 		RAW_SYSCALL(SYS_rt_sigprocmask, SIG_UNBLOCK, &bit, &blocked, KERNEL_SIGSET_BYTES);
