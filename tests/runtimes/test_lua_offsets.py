@@ -8,5 +8,6 @@ from harness.runtimes import FETCHED
 @pytest.mark.parametrize("lua", ["lua5.1", "lua5.3", "lua5.4", "luajit"])
 def test_offsets_match_the_headers(lua):
     checker = "runtimes/luajit_offsets" if lua == "luajit" else "runtimes/lua_offsets"
-    result = run(workload(checker, f"-I{FETCHED}/sources/{lua}/src"), check=False)
+    (header,) = (FETCHED / "sources" / lua).rglob("lauxlib.h")
+    result = run(workload(checker, f"-I{header.parent}"), check=False)
     assert (result.returncode, result.stdout) == (0, "")
