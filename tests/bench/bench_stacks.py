@@ -15,7 +15,7 @@ from harness import NOBODY, Sandbox, record, run
 from harness.bench import SECONDS, Table
 from harness.golang import go_workload
 from harness.machine import WORKLOADS
-from harness.stock import STOCK, shell
+from harness.stock import STOCK, clang, shell
 
 FREQUENCY = 999
 
@@ -72,13 +72,6 @@ def nginx(seconds):
         wait
         """
     )
-
-
-def clang(_seconds):
-    Path("regex.cc").write_text(
-        '#include <regex>\nbool f(char *s) { return regex_match(s, std::regex("a+")); }\n'
-    )
-    return ["clang++", "-O2", "-c", "regex.cc"]
 
 
 def node(seconds):

@@ -1,5 +1,7 @@
 """Keeps stock programs busy, for tests and benchmarks of stacks."""
 
+from pathlib import Path
+
 from .machine import PYTHON
 
 PYTHON_LOAD = """
@@ -43,6 +45,13 @@ def redis_server(seconds):
         wait
         """
     )
+
+
+def clang(_seconds):
+    Path("regex.cc").write_text(
+        '#include <regex>\nbool f(char *s) { return regex_match(s, std::regex("a+")); }\n'
+    )
+    return ["clang++", "-O2", "-c", "regex.cc"]
 
 
 def short_processes(_seconds):

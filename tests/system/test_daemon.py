@@ -1,0 +1,77 @@
+"""The daemon's own promises: where it unwinds, whom it sees, and what it does under strain."""
+
+import signal
+
+import pytest
+
+from harness import cpu_seconds, profctl, report, wait_for, wait_for_cpu, workload
+
+
+@pytest.mark.also_guest
+def test_stacks_are_walked_in_the_kernel_once_their_rules_are_there(daemon, spawn):
+    spinner = spawn(workload("spin", "-fomit-frame-pointer"))
+    wait_for(lambda: report("-p", spinner.pid, check=False).count("main", "spin_inner") > 10)
+
+    before = daemon.status()
+    wait_for_cpu(spinner.pid, 1)
+    after = daemon.status()
+
+    assert before["snapshots"] > 0
+    assert after["snapshots"] - before["snapshots"] < 0.5 * (after["ticks"] - before["ticks"])
+    assert report("-p", spinner.pid).share("_start", "main", "spin_outer") > 0.9
+
+
+def test_only_its_own_pid_namespace_and_those_below_are_sampled(start_daemon, spawn):
+    outside = spawn(workload("spin", name="outside"))
+    nest = ["unshare", "-pf", "--kill-child"]
+    inside = f'{" ".join(nest)} {workload("spin", name="below")} & exec "$@"'
+    daemon = start_daemon(wrapper=[*nest, "--mount-proc", "sh", "-c", inside, "-"])
+
+    wait_for_cpu(outside.pid, 0.5)
+    wait_for(lambda: report(check=False).of("below").count("main") > 50)
+
+    assert "outside" not in report().comms
+    daemon.kill()
+
+
+def test_an_excluded_name_stays_out_until_a_reload_lets_it_in(start_daemon, spawn):
+    daemon = start_daemon(config={"exclude": {"comm": ["secr*"]}})
+    secret = spawn(workload("spin", name="secret"))
+    spawn(workload("spin", name="public"))
+
+    wait_for_cpu(secret.pid, 0.3)
+    wait_for(lambda: report(check=False).of("public").count("main") > 50)
+    assert "secret" not in report().comms
+    assert daemon.status()["excluded"] > 0
+
+    daemon.reload({})
+    wait_for(lambda: report().of("secret").count("main") > 50)
+
+
+def test_past_its_cpu_budget_the_rate_drops_and_weights_stay_right(start_daemon, spawn):
+    daemon = start_daemon(frequency=None, config={"frequency": 5000, "max_cpu_percent": 0.2})
+    spinner = spawn(workload("spin"))
+
+    wait_for(lambda: daemon.status()["frequency"] < 2500, interval=0.5)
+    wait_for_cpu(spinner.pid, 2)
+    spinner.send_signal(signal.SIGSTOP)
+
+    seconds = report("-p", spinner.pid, "--total").total / 1e9
+    assert seconds == pytest.approx(cpu_seconds(spinner.pid), rel=0.25)
+    assert "max_cpu_percent" in daemon.log
+
+
+def test_what_a_stalled_daemon_misses_is_counted(start_daemon, spawn):
+    daemon = start_daemon(frequency=9999)
+    daemon.process.send_signal(signal.SIGSTOP)
+    spinner = spawn(workload("spin"))
+    wait_for_cpu(spinner.pid, 1.5)
+    spinner.send_signal(signal.SIGSTOP)
+    daemon.process.send_signal(signal.SIGCONT)
+
+    profile = report("-p", spinner.pid)
+    lost = daemon.status()["lost"]["ring_full"]
+
+    assert profile.count("main") > 0 and profile.count("[truncated: overload]") > 0
+    assert lost > 0 and "ring_full" in profctl("report").stdout
+    assert profile.total + lost > 0.6 * 9999 * cpu_seconds(spinner.pid)
