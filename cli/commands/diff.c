@@ -69,11 +69,9 @@ static const struct usage usage = {
 	.command = "profctl diff",
 	.synopsis =
 		"(BEFORE.profd AFTER.profd | [FILE.profd] --before SIDE --after SIDE) [OPTIONS]",
-	.summary = "Compares two profiles in CPU seconds, and leaves out changes within sampling "
-		   "noise.\n"
-		   "A SIDE is a range of time, FROM..TO, or a label, KEY=VALUE; repeat the option "
-		   "for\n"
-		   "both. Selectors apply to both sides.",
+	.summary = "Compares two profiles in CPU seconds, leaving out sampling noise.\n"
+		   "A SIDE is a range of time, FROM..TO, or a label, KEY=VALUE; repeat the\n"
+		   "option to give both. Selectors apply to both sides.",
 	.examples =
 		"profctl diff old.profd new.profd --fail-over 10%\n"
 		"profctl diff old.profd new.profd -o diff.html\n"

@@ -20,6 +20,16 @@ static struct human member_count(const json_t *object, const char *key)
 	return human_count(json_member_count(object, key));
 }
 
+static struct human counted(const json_t *object, const char *key, const char *one,
+                            const char *many)
+{
+	uint64_t count = json_member_count(object, key);
+	struct human h;
+
+	(void)snprintf(h.text, sizeof(h.text), "%" PRIu64 " %s", count, count == 1 ? one : many);
+	return h;
+}
+
 static void print_sampling(const json_t *status)
 {
 	uint64_t frequency = json_member_count(status, "frequency");
@@ -27,13 +37,14 @@ static void print_sampling(const json_t *status)
 	uint64_t stacks = json_member_count(status, "user_stacks");
 	uint64_t whole = json_member_count(status, "whole_stacks");
 
-	printf("Rate:      %" PRIu64 " Hz on %s CPUs", frequency,
-	       member_count(status, "cpus").text);
+	printf("Rate:      %" PRIu64 " Hz on %s", frequency,
+	       counted(status, "cpus", "CPU", "CPUs").text);
 	if (frequency < configured)
 		printf(", lowered from %" PRIu64 " Hz to stay within max_cpu_percent", configured);
-	printf("\nTracking:  %s processes, %s agents, %s captures\n",
-	       member_count(status, "processes").text, member_count(status, "agents").text,
-	       member_count(status, "captures").text);
+	printf("\nTracking:  %s, %s, %s\n",
+	       counted(status, "processes", "process", "processes").text,
+	       counted(status, "agents", "agent", "agents").text,
+	       counted(status, "captures", "capture", "captures").text);
 	printf("Samples:   %s", member_count(status, "samples").text);
 	if (stacks) {
 		/* Rounded down, so that 100% means all of them. */
@@ -50,8 +61,8 @@ static void print_store(const json_t *store)
 	time_t oldest = (time_t)json_member_count(store, "oldest");
 	time_t newest = (time_t)json_member_count(store, "newest");
 
-	printf("Store:     %s in %s segments", human_size(json_member_count(store, "bytes")).text,
-	       member_count(store, "segments").text);
+	printf("Store:     %s in %s", human_size(json_member_count(store, "bytes")).text,
+	       counted(store, "segments", "segment", "segments").text);
 	if (oldest)
 		printf(", from %s to %s", human_time(oldest).text, human_time(newest).text);
 	putchar('\n');

@@ -102,8 +102,7 @@ static void draw(struct screen *s)
 {
 	size_t lines = body_lines();
 
-	if (s->selected < s->first_shown)
-		s->first_shown = s->selected < lines ? 0 : s->selected;
+	s->first_shown = s->selected < lines ? 0 : MIN(s->first_shown, s->selected);
 	if (s->selected >= s->first_shown + lines)
 		s->first_shown = s->selected - lines + 1;
 

@@ -42,7 +42,7 @@ def test_bad_requests_are_refused_with_a_reason(daemon, connect):
         (b"GET / HTTP/1.1\r\n\r\n", "JSON"),
         (b"\xff\x00\xfe\n", "JSON"),
         (b"[" * 8000 + b"\n", "JSON"),
-        (b"x" * 100_000, "8192"),
+        (b"x" * 100_000, "longer than"),
         ({"request": "stauts"}, '"status"'),
         ({**RECORD_ALL, "period_ns": 1}, "period_ns"),
         ({**RECORD_ALL, "output": "x.profd"}, '"output"'),
