@@ -97,7 +97,8 @@ export class Viewer {
     const text = state.get("search") ?? "";
     const sort = state.get("sort") ?? "self";
     const isInverted = state.get("view") === "inverted";
-    const fn = profile.findFunction(state.get("fn") ?? profile.names[0]);
+    const name = state.get("fn");
+    const fn = name ? profile.findFunction(name) : 0;
     const steps = this.#steps;
 
     steps.summary.update([profile, isDark()], () => showSummary(profile));
