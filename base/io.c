@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #define READ_BYTES 4096
 
@@ -44,4 +46,15 @@ int read_file_at(int dir_fd, const char *path, size_t max_bytes, struct buffer *
 	if (fd < 0)
 		return -errno;
 	return read_all(fd, max_bytes, out);
+}
+
+int make_parent_directories(const char *path)
+{
+	for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+		CLEANUP(freep) char *parent = strndup(path, (size_t)(slash - path));
+
+		if (!parent || (mkdir(parent, 0755) < 0 && errno != EEXIST))
+			return -errno;
+	}
+	return 0;
 }

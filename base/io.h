@@ -13,3 +13,6 @@ int read_all(int fd, size_t max_bytes, struct buffer *out);
 
 /* The same for a path, which is relative to dir_fd (or AT_FDCWD). */
 int read_file_at(int dir_fd, const char *path, size_t max_bytes, struct buffer *out);
+
+/* Makes each missing directory above path, with mode 0755. */
+int make_parent_directories(const char *path);

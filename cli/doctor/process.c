@@ -8,7 +8,7 @@
 #include "base/human.h"
 #include "cli/doctor/findings.h"
 #include "cli/doctor/survey.h"
-#include "proto/unwind_end_name.h"
+#include "proto/truncation.h"
 
 #define MAX_DEFECTS_SHOWN 20
 #define FEW_SAMPLES 10
@@ -37,6 +37,8 @@ static const char *const cut_advice[UNWIND_ENDS] = {
 					"samples are cut rather than given the wrong names.",
 	[UNWIND_END_32_BIT] = "profd does not unwind 32-bit code. Use a 64-bit build.",
 	[UNWIND_END_OVERLOAD] = "profd could not keep up. Lower the rate, or give it more CPU.",
+	[UNWIND_END_NOT_ADMITTED] = "With exclude in the config, the first sample under a new name "
+	                            "or unit is not unwound. Nothing needs doing.",
 };
 
 static double percent(uint64_t part, const struct survey *survey)
@@ -57,7 +59,7 @@ static void advise_on_cut(json_t *finding, const struct defect *defect)
 {
 	json_object_set_new(finding, "reason", json_printable_string(defect->reason));
 	for (enum unwind_end end = 0; end < UNWIND_ENDS; end++)
-		if (cut_advice[end] && strcmp(unwind_end_name(end), defect->reason) == 0)
+		if (cut_advice[end] && strcmp(truncation_reason(end), defect->reason) == 0)
 			finding_advise(finding, "%s", cut_advice[end]);
 }
 

@@ -2,16 +2,15 @@
 #include "daemon/index/binaries.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "daemon/index/contents.h"
 #include "daemon/index/file_watch.h"
+#include "daemon/index/index_cache.h"
 #include "daemon/workers/job.h"
 
 #define OPEN_LIMIT_NS (5 * NS_PER_S)
@@ -277,7 +276,7 @@ static int submit_check(struct mapped_file *file, bool may_be_large)
 	return job_submit(file->owner->workers, &spec, &check->job);
 }
 
-/* overdue says that the file is due for a check, after which this answer is only a fallback. */
+/* An overdue answer serves only if a new check finds the file gone. */
 static const struct answer *answer_by_watch(struct mapped_file *file, uint64_t mapped_ns,
                                             bool *ret_overdue)
 {
@@ -447,17 +446,6 @@ void binaries_maintain(struct binaries *b, uint64_t now_ns)
 	contents_trim(&b->contents);
 }
 
-static int open_cache(const char *path)
-{
-	mkdir(path, 0700);
-
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		log_warning("Cannot use %s as a cache: %s. Indexes will be kept in memory.", path,
-		            strerror(errno));
-	return fd;
-}
-
 int binaries_new(struct workers *workers, const char *cache_dir, void (*on_progress)(void *),
                  void *userdata, struct binaries **ret)
 {
@@ -468,7 +456,7 @@ int binaries_new(struct workers *workers, const char *cache_dir, void (*on_progr
 	b->workers = workers;
 	b->on_progress = on_progress;
 	b->userdata = userdata;
-	b->cache_dir = cache_dir ? open_cache(cache_dir) : -1;
+	b->cache_dir = cache_dir ? index_cache_create(cache_dir) : -1;
 	TAILQ_INIT(&b->unused);
 
 	int r = file_watches_new(&b->watches);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "base/io.h"
 #include "daemon/index/file_stamp.h"
 #include "daemon/index/index.h"
 #include "daemon/indexer/indexer.h"
@@ -29,6 +30,15 @@ static struct entry entry_for(struct index_key key)
 	snprintf(entry.name, sizeof(entry.name), "%s%s%s.v%d" SUFFIX, key.hash,
 	         *key.debug_hash ? "-" : "", key.debug_hash, INDEXER_VERSION);
 	return entry;
+}
+
+int index_cache_create(const char *path)
+{
+	make_parent_directories(path);
+	mkdir(path, 0700);
+
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
 }
 
 int index_cache_open(int directory, struct index_key key)

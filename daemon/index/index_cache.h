@@ -1,4 +1,4 @@
-/* index_cache.h - a directory of indexes, capped in size. For workers only. */
+/* index_cache.h - a directory of indexes, capped in size. */
 #pragma once
 
 #include <stdint.h>
@@ -10,6 +10,9 @@ struct index_key {
 	const char *hash;
 	const char *debug_hash;
 };
+
+/* Opens the directory, making it and its parents if need be. The rest is for workers only. */
+int index_cache_create(const char *path);
 
 /* Returns the descriptor of an index that is intact, or -ENOENT. A damaged one is removed. */
 int index_cache_open(int directory, struct index_key key);

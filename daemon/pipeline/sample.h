@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "proto/bpf_records.h"
+#include "proto/truncation.h"
 
 struct address_space;
 struct agent_answer;
@@ -41,6 +42,3 @@ struct sample {
 
 /* Sets the parts of the record, which must be aligned to 8 bytes. False if it is malformed. */
 bool sample_parse(struct sample *sample, const void *record, size_t len);
-
-/* The reason that reports give for a stack that ended so; NULL if it is whole. */
-const char *truncation_reason(enum unwind_end end);

@@ -106,18 +106,6 @@ static int lock(struct store *s)
 	return 0;
 }
 
-static int make_parents(char *path)
-{
-	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		int r = mkdir(path, 0755) < 0 && errno != EEXIST ? -errno : 0;
-		*slash = '/';
-		if (r < 0)
-			return r;
-	}
-	return 0;
-}
-
 static void apply_limits(struct store *s)
 {
 	const struct retention_clock now = { s->boot, clock_s(CLOCK_BOOTTIME),
@@ -151,7 +139,7 @@ static int list_segments(struct store *s)
  * directory. */
 static int take_directory(struct store *s)
 {
-	int r = make_parents(s->path);
+	int r = make_parent_directories(s->path);
 
 	if (r == 0)
 		r = open_directory(s);

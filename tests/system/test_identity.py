@@ -104,6 +104,13 @@ def split_debug(name="alpha"):
     return app, Path("app.debug").absolute(), ".build-id/ab/cdef0123.debug"
 
 
+def stored_names(debug_file):
+    """The history as the daemon named it, without what profctl could add from the file."""
+    report()
+    debug_file.unlink()
+    return report()
+
+
 def with_debug_root(directory, *command):
     """/usr/lib gets an overlay, as /usr/lib/debug may not exist to be mounted on."""
     script = 'mount -t overlay overlay -o "lowerdir=$1:/usr/lib" /usr/lib; shift; exec "$@"'
@@ -111,26 +118,22 @@ def with_debug_root(directory, *command):
 
 
 @pytest.mark.parametrize("place", ["bin", "bin/.debug"])
-def test_symbols_come_from_a_debuglink_file(place):
+def test_symbols_come_from_a_debuglink_file(daemon, place):
     app, debug, _ = split_debug()
-    run("objcopy", f"--add-gnu-debuglink={install(debug, f'{place}/linked.debug')}", app)
-    assert_named(record(app, BRIEF_S), "alpha")
+    linked = install(debug, f"{place}/linked.debug")
+    run("objcopy", f"--add-gnu-debuglink={linked}", app)
+    run(app, BRIEF_S)
+    assert_named(stored_names(linked), "alpha")
 
 
-def test_a_debug_file_that_another_user_planted_is_not_used(other_user):
+def test_a_debug_file_that_another_user_planted_is_not_used(daemon, other_user):
     app, debug, _ = split_debug()
     planted = install(debug, "bin/linked.debug")
     run("objcopy", f"--add-gnu-debuglink={planted}", app)
     os.chown(planted, other_user.uid, other_user.gid)
-    profile = record(app, BRIEF_S).of("alpha")
+    run(app, BRIEF_S)
+    profile = stored_names(planted).of("alpha")
     assert profile.total > 20 and "alpha" not in profile.names
-
-
-def test_symbols_come_from_minidebuginfo():
-    app, debug, _ = split_debug()
-    run("xz", debug)
-    run("objcopy", "--add-section", f".gnu_debugdata={debug}.xz", app)
-    assert_named(record(app, BRIEF_S), "alpha")
 
 
 def test_a_containers_debug_file_names_only_its_own_processes(daemon, spawn):

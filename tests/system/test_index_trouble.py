@@ -121,7 +121,7 @@ def test_names_are_right_or_absent_while_side_band_records_are_lost(daemon, spaw
         return profile.count("main", "burn", "beta") > 50
 
     wait_for(has_recovered, "names to return")
-    assert any(count for name, count in daemon.status()["lost"].items() if "side" in name)
+    assert daemon.status()["lost"]["process_events"] > 0
 
 
 def test_a_process_with_60000_mappings_stays_within_the_budget(daemon, spawn):
