@@ -26,7 +26,8 @@ static void wrap_in_block(const uint8_t *records, size_t len, struct buffer *out
 
 	head.size = (uint32_t)ZSTD_compress(frame, room, records, len, 1);
 	head.checksum = recording_checksum(frame, head.size);
-	head.head_checksum = recording_checksum(&head, offsetof(struct recording_block_head, head_checksum));
+	head.head_checksum =
+		recording_checksum(&head, offsetof(struct recording_block_head, head_checksum));
 	buffer_append(out, &head, sizeof(head));
 	buffer_append(out, frame, head.size);
 }
@@ -37,7 +38,8 @@ static bool is_worth_rendering(const struct buffer *bytes)
 	struct recording_block block;
 	size_t rows = 0;
 
-	if (recording_reader_new(&reader) < 0 || recording_reader_feed(reader, bytes->data, bytes->len) < 0)
+	if (recording_reader_new(&reader) < 0 ||
+	    recording_reader_feed(reader, bytes->data, bytes->len) < 0)
 		abort();
 	recording_reader_end(reader);
 	while (recording_reader_next(reader, &block) > 0) {
@@ -70,8 +72,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 {
 	static const char *const options[][2] = {
-		{ "event", "wall" }, { "by", "state,tenant,thread" }, { "grep", "a" },
-		{ "hide-idle", "1" }, { "since", "@1767225601" },     { "label", "region=eu-1" },
+		{ "event", "wall" },  { "by", "state,tenant,thread" }, { "grep", "a" },
+		{ "hide-idle", "1" }, { "since", "@1767225601" },      { "label", "region=eu-1" },
 	};
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	CLEANUP(query_release) struct query q = { 0 };

@@ -69,7 +69,8 @@ static void times_are_read_as_people_type_them(void **state)
 		if (human_time_parse(rows[i].text, NOW_NS, &ns, &why) < 0)
 			fail_msg("'%s': %s", rows[i].text, why);
 		if (ns != (uint64_t)(NOW_S - rows[i].seconds_ago) * NS_PER_S)
-			fail_msg("'%s': %lld s ago", rows[i].text, (long long)(NOW_S - (int64_t)(ns / NS_PER_S)));
+			fail_msg("'%s': %lld s ago", rows[i].text,
+			         (long long)(NOW_S - (int64_t)(ns / NS_PER_S)));
 	}
 }
 
@@ -116,7 +117,8 @@ static void a_refusal_says_what_is_wrong(void **state)
 		const char *why = NULL;
 		uint64_t ns;
 
-		if (human_time_parse(rows[i].text, NOW_NS, &ns, &why) != -EINVAL || !strstr(why, rows[i].reason))
+		if (human_time_parse(rows[i].text, NOW_NS, &ns, &why) != -EINVAL ||
+		    !strstr(why, rows[i].reason))
 			fail_msg("'%s': %s", rows[i].text, why ? why : "accepted");
 	}
 }

@@ -13,7 +13,8 @@
 #define ALL_SAMPLES ((size_t)BLOCKS * SAMPLES_PER_BLOCK)
 
 static const struct recording_pair host_labels[] = { { "region", "eu-1" } };
-static const struct recording_header header = { "web1", "boot", host_labels, 1, RECORDING_WALL, NS_PER_MS };
+static const struct recording_header header = { "web1", "boot",         host_labels,
+	                                        1,      RECORDING_WALL, NS_PER_MS };
 
 struct outcome {
 	size_t segments, blocks, samples;
@@ -38,7 +39,9 @@ static void add_sample(struct recording_writer *w, uint64_t time_ns, unsigned fu
 	snprintf(name, sizeof(name), "f%u", function);
 	struct recording_frame frame = { .name = recording_writer_text(w, name) };
 	uint32_t stack = recording_writer_stack(w, 0, recording_writer_frame(w, &frame));
-	recording_writer_sample(w, &(struct recording_sample){ .time_ns = time_ns, .weight_ns = function, .stack = stack });
+	recording_writer_sample(w, &(struct recording_sample){ .time_ns = time_ns,
+	                                                       .weight_ns = function,
+	                                                       .stack = stack });
 }
 
 /* Each block uses some functions of the one before, and adds its own. */
@@ -49,7 +52,9 @@ static void write_segment(struct buffer *out)
 	for (unsigned block = 0; block < BLOCKS; block++) {
 		for (unsigned i = 0; i < SAMPLES_PER_BLOCK; i++)
 			add_sample(w, block * NS_PER_S + i * NS_PER_MS, block * 3 + i % 5);
-		assert_int_equal(recording_writer_flush(w, block * NS_PER_S, (block + 1) * NS_PER_S, out), 0);
+		assert_int_equal(
+			recording_writer_flush(w, block * NS_PER_S, (block + 1) * NS_PER_S, out),
+			0);
 	}
 }
 
@@ -69,7 +74,8 @@ static void drain(struct recording_reader *reader, struct outcome *outcome)
 			uint32_t frame = s->stacks[block.samples[i].stack].frame;
 			const char *name = recording_string(s, s->frames[frame].name);
 
-			outcome->misnamed += frame != 0 && strtoul(name + 1, NULL, 10) != block.samples[i].weight_ns;
+			outcome->misnamed += frame != 0 && strtoul(name + 1, NULL, 10) !=
+			                                           block.samples[i].weight_ns;
 		}
 	}
 }
@@ -81,7 +87,8 @@ static struct outcome read_in_steps(const uint8_t *data, size_t len, size_t step
 
 	assert_int_equal(recording_reader_new(&reader), 0);
 	for (size_t done = 0; done < len; done += step) {
-		assert_int_equal(recording_reader_feed(reader, data + done, MIN(step, len - done)), 0);
+		assert_int_equal(recording_reader_feed(reader, data + done, MIN(step, len - done)),
+		                 0);
 		drain(reader, &outcome);
 	}
 	recording_reader_end(reader);
@@ -105,16 +112,23 @@ static void every_field_comes_back(void **state)
 	uint32_t a = recording_writer_text(w, "a\n\xad");
 	uint32_t b = recording_writer_text(w, "b");
 	const struct recording_file file = { a, b, a };
-	const struct recording_frame frame = { UINT64_MAX, a, recording_writer_file(w, &file), b, 12, FRAME_LUA, FRAME_DISPATCH };
+	const struct recording_frame frame = {
+		UINT64_MAX, a, recording_writer_file(w, &file), b, 12, FRAME_LUA, FRAME_DISPATCH
+	};
 	const struct recording_thread thread = { 7, 8, a, b, b, a };
 	uint32_t root = recording_writer_stack(w, 0, recording_writer_frame(w, &frame));
 	const struct recording_sample sample = {
-		.time_ns = 5000, .weight_ns = 6, .duration_ns = 7, .interval_ns = 8,
+		.time_ns = 5000,
+		.weight_ns = 6,
+		.duration_ns = 7,
+		.interval_ns = 8,
 		.thread = recording_writer_thread(w, &thread),
 		.stack = recording_writer_stack(w, root, 1),
 		.labels = recording_writer_label(w, 0, a, b),
 		.span = recording_writer_span(w, &span),
-		.waker_thread = 1, .waker_stack = root, .kind = SAMPLE_WALL_BLOCKED,
+		.waker_thread = 1,
+		.waker_stack = root,
+		.kind = SAMPLE_WALL_BLOCKED,
 	};
 	struct recording_block block;
 	(void)state;
@@ -144,7 +158,8 @@ static void every_field_comes_back(void **state)
 	assert_int_equal(s->labels[1].value, b);
 	assert_int_equal(block.sample_count, 2);
 	assert_int_equal(block.samples[0].time_ns, 2000);
-	assert_memory_equal(&block.samples[1], &sample, offsetof(struct recording_sample, kind) + 4);
+	assert_memory_equal(&block.samples[1], &sample,
+	                    offsetof(struct recording_sample, kind) + 4);
 	assert_int_equal(block.loss_count, 1);
 	assert_int_equal(block.losses[0].count, 5);
 }
@@ -179,7 +194,8 @@ static void any_flipped_bit_is_noticed_and_costs_at_most_one_block(void **state)
 
 		if (outcome.blocks < BLOCKS - 1 || outcome.misnamed > 0 ||
 		    outcome.damage.skipped_bytes == 0 || outcome.damage.newer_version != 0)
-			fail_msg("bit %zu: %zu blocks, %zu misnamed", bit, outcome.blocks, outcome.misnamed);
+			fail_msg("bit %zu: %zu blocks, %zu misnamed", bit, outcome.blocks,
+			         outcome.misnamed);
 	}
 }
 
@@ -203,7 +219,8 @@ static void a_torn_segment_keeps_its_whole_blocks_and_the_next_segment(void **st
 
 		write_segment(&bytes);
 		struct outcome joined = read_whole(&bytes);
-		assert_true(joined.blocks >= torn.blocks + BLOCKS - (joined.damage.skipped_bytes == 0));
+		assert_true(joined.blocks >=
+		            torn.blocks + BLOCKS - (joined.damage.skipped_bytes == 0));
 		assert_int_equal(joined.misnamed, 0);
 	}
 	assert_int_equal(blocks_before, BLOCKS - 1);

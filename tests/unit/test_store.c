@@ -14,7 +14,7 @@
 #define HOUR_S UINT64_C(3600)
 #define BOOT_WALL_S UINT64_C(1700000000)
 
-static const struct store_limits roomy = { UINT64_C(1) << 30, 24 * HOUR_S * NS_PER_S };
+static const struct store_limits roomy = { UINT64_C(1) << 30, 24 * HOUR_S *NS_PER_S };
 static const char block[1000];
 static char directory[32];
 
