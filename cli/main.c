@@ -1,5 +1,6 @@
 /* main.c - picks the profctl command that the first argument names. */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -79,8 +80,19 @@ static int dispatch(int argc, char **argv)
 	return run_command(argc - 1, argv + 1);
 }
 
+/* Otherwise an output file could take the number of stderr, and receive its messages. The
+ * placeholders fail like closed descriptors, and are closed again for a recorded command. */
+static void occupy_closed_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			(void)open("/", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+	occupy_closed_standard_descriptors();
+
 	int status = dispatch(argc, argv);
 
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {

@@ -84,6 +84,22 @@ def test_an_exec_that_forbids_ptrace_ends_the_sampling(daemon, other_user, mode)
     assert (profile.of("guarded").count("main") > 0) == (mode == 0o755)
 
 
+def test_sharing_a_uid_is_not_enough(daemon, spawn, other_user):
+    """ptrace also needs the same group, and every capability that the target has."""
+    become = ["setpriv", f"--reuid={other_user.uid}", "--clear-groups"]
+    own_group = f"--regid={other_user.gid}"
+    differences = {
+        "p-same": [own_group],
+        "p-group": [f"--regid={NEIGHBOUR.gid}"],
+        "p-capable": [own_group, "--inh-caps=+chown", "--ambient-caps=+chown"],
+    }
+    targets = [spawn(*become, *how, workload("spin", name=n)) for n, how in differences.items()]
+    recorder = Recorder(spawn, "--comm", "p-*", user=other_user)
+    for target in targets:
+        wait_for_cpu(target.pid, 0.1)
+    assert recorder.finish().comms == {"p-same"}
+
+
 def test_a_process_that_turns_undumpable_is_no_longer_sampled(daemon, other_user):
     script = """if True:
         import ctypes, time

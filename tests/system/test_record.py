@@ -59,6 +59,12 @@ def test_the_command_inherits_no_signal_state_or_descriptor():
     assert recorded.stdout == run("sh", "-c", SHOW_STATE).stdout
 
 
+def test_closed_standard_descriptors_do_not_spoil_the_output(daemon):
+    run("sh", "-c", f"{PROFCTL} record -o x.profd -- {workload('spin')} 0.1 <&- >&- 2>&-")
+    profile = report("x.profd")
+    assert profile.count("spin_inner") > 50 and profile.result.stderr == ""
+
+
 def test_a_command_that_cannot_run_leaves_the_old_output(daemon, workdir):
     (workdir / "profile.profd").write_text("precious")
     for program, status in (("no-such-program", 127), ("/etc/passwd", 126)):
