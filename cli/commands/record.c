@@ -19,6 +19,8 @@ enum {
 	OPTION_AGENT = OPTION_LONG_ONLY,
 	OPTION_NO_CHILDREN,
 	OPTION_CONTROL_FD,
+	OPTION_SINCE,
+	OPTION_UNTIL,
 };
 
 struct arguments {
@@ -55,6 +57,8 @@ static const struct option_spec specs[] = {
 	{ OPTION_AGENT, "agent", "[=OPTIONS]", "Load the agent into the command" },
 	{ 'q', "quiet", NULL, "Print no progress and no summary" },
 	{ OPTION_CONTROL_FD, "control-fd", "FD", NULL },
+	{ OPTION_SINCE, "since", "TIME", NULL },
+	{ OPTION_UNTIL, "until", "TIME", NULL },
 	{ 0 },
 };
 
@@ -90,6 +94,8 @@ static int set_agent(struct arguments *a, const char *options)
 {
 	struct agent_options_error error;
 
+	if (!agent_options_enable(options))
+		return 0;
 	if (agent_options_parse(options, &a->agent, &error) < 0)
 		return log_failure(-EINVAL, "--agent: %s", error.text);
 	a->session.child.agent_options = options;
@@ -111,6 +117,10 @@ static int apply(void *target, int id, const char *value)
 		return set_control_fd(a, value);
 	case OPTION_AGENT:
 		return set_agent(a, value && *value ? value : "1");
+	case OPTION_SINCE:
+	case OPTION_UNTIL:
+		return log_failure(-EINVAL, "record starts now and runs for -d. For the past, give "
+		                            "--since and --until to 'profctl report'.");
 	case 'q':
 		a->session.sinks.quiet = true;
 		break;
@@ -215,10 +225,25 @@ static int choose_clock(struct arguments *a)
 	return OPTIONS_PROCEED;
 }
 
+static const char *advice_if_empty(const struct arguments *a)
+{
+	const struct target *target = &a->session.record.target;
+
+	if (selects_samples(&a->query) || (a->session.child.argv && selects_processes(&a->query)))
+		return NULL;
+	if (target->comms.count || target->units.count || target->containers.count)
+		return "No samples: no process that matches the selectors ran. 'profctl top' shows "
+		       "the names and units of those that do.";
+	return "No samples: what was recorded used next to no CPU. Record for longer, raise -F, "
+	       "or see where it waits with -e wall.";
+}
+
 static int choose_output(struct arguments *a)
 {
 	struct sinks_settings *sinks = &a->session.sinks;
 	const char *path = a->output.path;
+
+	sinks->advice_if_empty = advice_if_empty(a);
 
 	if (!path && !a->output.format) {
 		path = DEFAULT_PATH;
@@ -226,7 +251,7 @@ static int choose_output(struct arguments *a)
 	}
 	if (format_choose(a->output.format, path, &format_profd, &sinks->format) < 0)
 		return EXIT_USAGE;
-	if (path && strcmp(path, "-") != 0) {
+	if (path && strcmp(path, "-") != 0 && strcmp(path, "/dev/stdout") != 0) {
 		sinks->path = path;
 		return OPTIONS_PROCEED;
 	}

@@ -79,8 +79,9 @@ static void say_what_was_written(const struct sinks *s)
 	if (!s->summary && settings->format != &format_text)
 		render_warn_of_missing_data(summary_of(s));
 	if (count == 0)
-		log_warning("No samples: nothing that was selected ran for long enough. Record for "
-		            "longer, raise -F, or see where it waits with -e wall.");
+		log_warning("%s", settings->advice_if_empty
+		                          ? settings->advice_if_empty
+		                          : scan_explain_empty(render_scan(s->render)));
 	else if (settings->path)
 		log_info("Wrote %s sample%s to %s.", human_count(count).text, count == 1 ? "" : "s",
 		         settings->path);

@@ -8,6 +8,7 @@ struct sinks_settings {
 	const char *path;  /* NULL for stdout. */
 	bool also_summary; /* The text format on stdout, beside the file. */
 	bool quiet;
+	const char *advice_if_empty; /* NULL leaves it to the query to explain. */
 };
 
 struct sinks;

@@ -133,6 +133,11 @@ def test_a_recording_of_a_pid_ends_when_it_exits(daemon, spawn):
     assert recorder.wait().count("spin_inner") > 50
 
 
+def test_an_empty_recording_says_why(daemon):
+    assert "profctl top" in record(args=["--comm", "nonesuch", "-d", "1ms"]).result.stderr
+    assert "nonesuch" in record(workload("spin"), "0.05", args=["--grep", "nonesuch"]).result.stderr
+
+
 def test_a_missing_pid_is_named(daemon):
     result = profctl("record", "-p", "999999", check=False)
     assert result.returncode == 1

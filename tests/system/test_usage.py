@@ -45,6 +45,7 @@ def test_every_command_has_help_with_examples():
         ("record --format colapsed -- true", ["colapsed", "collapsed"]),
         ("record -o out.htlm -- true", ["htlm", ".html"]),
         ("record", ["what to record"]),
+        ("record --all --since 5m", ["profctl report"]),
         ("record -p 1 -- sleep 1", ["either", "-d"]),
         ("record -p one", ["one"]),
         ("record --all --comm sh", ["either"]),
