@@ -9,8 +9,9 @@
 void backtrace_prepare(void);
 
 /* Stores the interrupted pc and its callers' return addresses, and says whether the last of them
- * is the root. Async-signal-safe. */
-size_t backtrace_walk(const void *ucontext, uintptr_t *pcs, size_t max, bool *ret_whole);
+ * is the root. sps, unless NULL, gets each frame's stack pointer. Async-signal-safe. */
+size_t backtrace_walk(const void *ucontext, uintptr_t *pcs, uintptr_t *sps, size_t max,
+                      bool *ret_whole);
 
 /* The same, as a profd_backtracer. */
 size_t backtrace_default(void *ucontext, uintptr_t *pcs, size_t max);

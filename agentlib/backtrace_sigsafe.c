@@ -155,7 +155,8 @@ static bool step(struct walk *walk)
 	return !walk->failed;
 }
 
-size_t backtrace_walk(const void *ucontext, uintptr_t *pcs, size_t max, bool *ret_whole)
+size_t backtrace_walk(const void *ucontext, uintptr_t *pcs, uintptr_t *sps, size_t max,
+                      bool *ret_whole)
 {
 	static const uint8_t in_dwarf_order[CFI_COLUMNS] = {
 		REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
@@ -170,6 +171,8 @@ size_t backtrace_walk(const void *ucontext, uintptr_t *pcs, size_t max, bool *re
 
 	*ret_whole = false;
 	while (count < max) {
+		if (sps)
+			sps[count] = walk.registers[UNWIND_RSP];
 		pcs[count++] = walk.registers[CFI_RETURN_ADDRESS];
 		if (!step(&walk)) {
 			*ret_whole = !walk.failed;
@@ -183,5 +186,5 @@ size_t backtrace_default(void *ucontext, uintptr_t *pcs, size_t max)
 {
 	bool whole;
 
-	return backtrace_walk(ucontext, pcs, max, &whole);
+	return backtrace_walk(ucontext, pcs, NULL, max, &whole);
 }

@@ -16,6 +16,7 @@ struct profd_sample {
 	struct block *block;
 	struct agent_answer_record *record;
 	unsigned runtime;
+	uintptr_t resume_pc, resume_sp, resume_fp;
 	struct agent_answer_frame frames[2 * AGENT_MAX_FRAMES];
 };
 
@@ -64,6 +65,22 @@ EXPORT int profd_sample_add(struct profd_sample *sample, const struct profd_fram
 	return PROFD_SUCCESS;
 }
 
+EXPORT int profd_sample_resume(struct profd_sample *sample, uintptr_t pc, uintptr_t sp,
+                               uintptr_t fp)
+{
+	if (!sample)
+		return PROFD_ERRUSE;
+
+	/* The first runtime to ask wins. */
+	if (!(sample->record->flags & AGENT_ANSWER_NATIVE_RESUMED)) {
+		sample->record->flags |= AGENT_ANSWER_NATIVE_RESUMED;
+		sample->resume_pc = pc;
+		sample->resume_sp = sp;
+		sample->resume_fp = fp;
+	}
+	return PROFD_SUCCESS;
+}
+
 static void ask_runtimes(struct profd_sample *sample, void *ucontext)
 {
 	struct agent_answer_record *record = sample->record;
@@ -86,27 +103,43 @@ static void ask_runtimes(struct profd_sample *sample, void *ucontext)
 	}
 }
 
-/* Not inlined, so that its array is off the stack while the runtimes run. */
+static size_t walk_resumed(const struct profd_sample *sample, uintptr_t *pcs, uintptr_t *sps,
+                           bool *ret_whole)
+{
+	ucontext_t context = { 0 };
+
+	/* Within the call, since a walk takes its first pc as exact. */
+	context.uc_mcontext.gregs[REG_RIP] = (greg_t)sample->resume_pc - 1;
+	context.uc_mcontext.gregs[REG_RSP] = (greg_t)sample->resume_sp;
+	context.uc_mcontext.gregs[REG_RBP] = (greg_t)sample->resume_fp;
+	return backtrace_walk(&context, pcs, sps, AGENT_MAX_FRAMES, ret_whole);
+}
+
+/* Not inlined, so that its arrays are off the stack while the runtimes run. */
 __attribute__((noinline)) static void ask_backtracer(struct profd_sample *sample, void *ucontext)
 {
 	const profd_backtracer backtracer = handler_backtracer;
 	struct agent_answer_record *record = sample->record;
-	uintptr_t pcs[AGENT_MAX_FRAMES];
-	bool whole = true;
+	uintptr_t pcs[AGENT_MAX_FRAMES], sps[AGENT_MAX_FRAMES];
+	bool whole = true, has_sps = !backtracer || backtracer == backtrace_default;
+	size_t count = 0;
 
-	if (!backtracer)
-		return;
-
-	size_t count = backtracer == backtrace_default
-	                       ? backtrace_walk(ucontext, pcs, ARRAY_SIZE(pcs), &whole)
-	                       : backtracer(ucontext, pcs, ARRAY_SIZE(pcs));
+	if (backtracer) {
+		record->flags &= ~(uint32_t)AGENT_ANSWER_NATIVE_RESUMED;
+		count = has_sps ? backtrace_walk(ucontext, pcs, sps, ARRAY_SIZE(pcs), &whole)
+		                : backtracer(ucontext, pcs, ARRAY_SIZE(pcs));
+	} else if (record->flags & AGENT_ANSWER_NATIVE_RESUMED) {
+		count = walk_resumed(sample, pcs, sps, &whole);
+	}
 	if (!whole || count >= ARRAY_SIZE(pcs))
 		record->flags |= AGENT_ANSWER_NATIVE_CUT;
 
 	record->native_frames = (uint16_t)MIN(count, ARRAY_SIZE(pcs));
 	for (size_t i = 0; i < record->native_frames; i++)
-		sample->frames[record->runtime_frames + i] =
-			(struct agent_answer_frame){ .anchor = pcs[i] };
+		sample->frames[record->runtime_frames + i] = (struct agent_answer_frame){
+			.anchor = pcs[i],
+			.name = has_sps ? (uint32_t)(sps[i] - record->sp) : 0,
+		};
 }
 
 /* Not inlined, so that the handler itself fits on a small stack. */

@@ -43,8 +43,7 @@ enum profd_anchor {
 	PROFD_ANCHOR_CALLEE,
 	/* Run from the next native frame that the runtime's dispatch list names. */
 	PROFD_ANCHOR_DISPATCH,
-	/* Replaces the native stack from its first frame of generated code outwards. If there is
-	 * none, `anchor` may give a stack address instead. */
+	/* Replaces the native stack from its first frame of generated code outwards. */
 	PROFD_ANCHOR_JIT,
 };
 
@@ -100,6 +99,11 @@ int profd_runtime_register(const struct profd_runtime *runtime);
 /* Adds the next frame outwards. Async-signal-safe. On an error the answer is full and marked as
  * cut: the callback should return 0 at once. */
 int profd_sample_add(struct profd_sample *sample, const struct profd_frame *frame);
+
+/* For a thread in generated code that has no unwind data: gives the return address into the native
+ * code above it, and the rsp and rbp that it will have then, so that the stack is whole all the
+ * same. Async-signal-safe. */
+int profd_sample_resume(struct profd_sample *sample, uintptr_t pc, uintptr_t sp, uintptr_t fp);
 
 /* Gives the calling thread the alternate signal stack without which it gets no signal, unless it
  * has one. It is released when the thread exits. Needed only for threads that were not started

@@ -1,4 +1,5 @@
 /* runtime_hook.c - takes a runtime's registration through the public hook. */
+#include "agentlib/backtrace.h"
 #include "agentlib/session.h"
 #include "agentlib/sized.h"
 #include "agentlib/system.h"
@@ -28,5 +29,6 @@ EXPORT int profd_runtime_register(const struct profd_runtime *runtime)
 			return PROFD_ERRUSE;
 		copy_text(texts.reasons[i], sizeof(texts.reasons[i]), known.reasons[i]);
 	}
+	backtrace_prepare(); /* For profd_sample_resume. */
 	return session_set_runtime(&texts, (struct handler_runtime){ known.callback, known.data });
 }

@@ -83,7 +83,7 @@ struct agent_name {
 
 struct agent_answer_frame {
 	uint64_t anchor; /* Where it belongs in the native stack; for a native frame, its pc. */
-	uint32_t name;   /* 0 if the name table is full. */
+	uint32_t name;   /* 0 if the name table is full. For a native frame, its sp - record.sp. */
 	uint32_t line : 24;
 	uint32_t anchor_kind : 3; /* enum profd_anchor */
 	uint32_t flags : 3;       /* enum profd_frame_flag */
@@ -112,6 +112,8 @@ _Static_assert(sizeof(struct agent_answer_record) == 64, "released agents have t
 enum agent_answer_flag {
 	AGENT_ANSWER_RUNTIME_CUT = 1 << 0, /* The outer runtime frames are missing. */
 	AGENT_ANSWER_NATIVE_CUT = 1 << 1,  /* The backtracer did not reach the root. */
+	/* The native frames are only those above code that a runtime has stepped over. */
+	AGENT_ANSWER_NATIVE_RESUMED = 1 << 2,
 };
 
 /* Detects torn writes, not forgery. len is a multiple of 8. */

@@ -160,9 +160,11 @@ int lua_sample(struct profd_sample *sample, void *ucontext, void *data)
 
 		if (reason != 0)
 			return reason;
-		walks[i].in_trace = walks[0].in_trace;
 		note_chunks(&e.reader, walks[i]);
 	}
+
+	if (count > 0 && walks[0].lacks_unwind_data)
+		luajit_resume_native_stack(&e.reader, &walks[0], sample);
 
 	for (int i = 0; i < count && !e.full; i++) {
 		enum lua_activity of_state = add_state(&e, walks[i]);

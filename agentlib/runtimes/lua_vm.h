@@ -70,8 +70,8 @@ struct lua_walk {
 	uintptr_t bottom;
 	uintptr_t pc;
 	uintptr_t c_frame;
-	uint8_t activity; /* enum lua_activity */
-	bool in_trace;
+	uint8_t activity;       /* enum lua_activity */
+	bool lacks_unwind_data; /* For the code that runs on c_frame. */
 };
 
 /* What naming needs to know of an instruction. */
@@ -128,6 +128,9 @@ struct lua_dialect {
 
 extern const struct lua_dialect lua_puc_dialect;
 extern const struct lua_dialect luajit_dialect;
+
+void luajit_resume_native_stack(struct lua_reader *r, const struct lua_walk *walk,
+                                struct profd_sample *sample);
 
 struct lua_vm {
 	const struct lua_dialect *dialect;

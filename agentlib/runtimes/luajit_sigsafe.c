@@ -141,7 +141,7 @@ static bool next(struct lua_reader *r, struct lua_walk *walk, struct lua_call *c
 	*call = (struct lua_call){
 		.function = object_in(r, walk->frame - 2 * SLOT),
 		.pc = LUA_NO_PC,
-		.anchor_kind = walk->in_trace ? PROFD_ANCHOR_JIT : PROFD_ANCHOR_STACK,
+		.anchor_kind = PROFD_ANCHOR_STACK,
 		.anchor = walk->c_frame,
 	};
 	if (type_of(r, call->function) != LUAJIT_TYPE_FUNCTION)
@@ -242,8 +242,9 @@ static bool begin_innermost(struct lua_reader *r, struct lua_walk *walk, uintptr
 	uintptr_t sp = (uintptr_t)registers[REG_RSP];
 
 	walk->activity = (uint8_t)activity_of((int32_t)u32(r, global + LUAJIT_GLOBAL_VM_STATE));
-	walk->in_trace = trace_base != 0;
-	if (walk->in_trace)
+	/* The interpreter's one unwind rule is wrong inside its subroutines. */
+	walk->lacks_unwind_data = trace_base || sp + SLOT == walk->c_frame;
+	if (trace_base)
 		return try_base(r, walk, trace_base, 0);
 	if (walk->activity != LUA_INTERPRETING)
 		return begin_at_saved_base(r, walk);
@@ -276,6 +277,15 @@ static int begin(struct lua_reader *r, struct lua_walk *walk, const greg_t *regi
 	                       : begin_at_saved_base(r, walk);
 
 	return found ? 0 : LUA_FRAME_IN_FLUX;
+}
+
+/* The interpreter's native frame, which traces share, ends with rbp and the return address. */
+void luajit_resume_native_stack(struct lua_reader *r, const struct lua_walk *walk,
+                                struct profd_sample *sample)
+{
+	uintptr_t end = walk->c_frame + LUAJIT_C_FRAME_SIZE;
+
+	profd_sample_resume(sample, word(r, end - SLOT), end, word(r, end - 2 * SLOT));
 }
 
 static struct lua_text read_string(struct lua_reader *r, uintptr_t string)

@@ -21,7 +21,8 @@ static const char dispatch[] =
 	"_PyObject_Vectorcall* _PyObject_FastCall* _PyObject_MakeTpCall PyVectorcall_Call "
 	"_PyVectorcall_Call _Py_VectorCall* _Py_BuiltinCall* method_vectorcall* cfunction_* "
 	"function_code_fastcall call_function do_call_core gen_send_ex* gen_iternext slot_tp_* "
-	"type_call vectorcall_method run_mod run_eval_code_obj";
+	"type_call vectorcall_method run_mod run_eval_code_obj PyIter_Send";
+_Static_assert(sizeof(dispatch) <= PROFD_RUNTIME_DISPATCH_MAX, "the list would be cut");
 
 static const struct python_layout *find_layout(const char *version)
 {

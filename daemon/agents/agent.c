@@ -342,14 +342,17 @@ static struct agent_answer decode(struct agent *agent, const struct agent_answer
 			.flags = frame->flags,
 		};
 	}
-	for (size_t i = 0; i < record->native_frames; i++)
+	for (size_t i = 0; i < record->native_frames; i++) {
 		host->native_pcs[i] = frames[record->runtime_frames + i].anchor;
+		host->native_sps[i] = record->sp + frames[record->runtime_frames + i].name;
+	}
 
 	return (struct agent_answer){
 		.frames = host->frames,
 		.places = host->places,
 		.frame_count = record->runtime_frames,
 		.native_pcs = host->native_pcs,
+		.native_sps = host->native_sps,
 		.native_count = record->native_frames,
 		.flags = record->flags,
 	};

@@ -78,6 +78,7 @@ struct agent_answer {
 	const struct splice_runtime *places; /* One for each frame, as splice_stacks takes them. */
 	size_t frame_count;
 	const uint64_t *native_pcs; /* With AGENT_CSTACK_AGENT; all but the first are returns. */
+	const uint64_t *native_sps; /* All equal if the backtracer gives none. */
 	size_t native_count;
 	uint32_t flags; /* enum agent_answer_flag */
 };

@@ -27,6 +27,7 @@ struct agent_host {
 	struct agent_frame frames[AGENT_MAX_FRAMES];
 	struct splice_runtime places[AGENT_MAX_FRAMES];
 	uint64_t native_pcs[AGENT_MAX_FRAMES];
+	uint64_t native_sps[AGENT_MAX_FRAMES];
 };
 
 /* Counts one more agent for the user. Returns 0, -EUSERS or -ENOMEM. */

@@ -144,7 +144,7 @@ static size_t place_above_callee(struct placement *p, uint64_t function)
 	return place_by_dispatch(p, i);
 }
 
-static size_t place_over_jit(struct placement *p, uint64_t address, bool reaches_root)
+static size_t place_over_jit(struct placement *p, bool reaches_root)
 {
 	struct splice *s = p->splice;
 
@@ -155,7 +155,7 @@ static size_t place_over_jit(struct placement *p, uint64_t address, bool reaches
 			return i;
 		}
 	}
-	return address ? place_by_stack(p, address) : s->native_count;
+	return s->native_count;
 }
 
 static size_t place_frame(struct placement *p, const struct splice_runtime *frame, bool has_root)
@@ -170,7 +170,7 @@ static size_t place_frame(struct placement *p, const struct splice_runtime *fram
 	case SPLICE_ANCHOR_DISPATCH:
 		return place_by_dispatch(p, p->cursor);
 	case SPLICE_ANCHOR_JIT:
-		return place_over_jit(p, frame->anchor, has_root);
+		return place_over_jit(p, has_root);
 	default:
 		return p->cursor;
 	}

@@ -136,12 +136,37 @@ static int resolve_frames(const struct sample *sample, const struct user_stack *
 	return r;
 }
 
-static void copy_agent_frames(const struct agent_answer *answer, struct user_stack *stack)
+/* How many frames lie below the point where a runtime resumed the walk: up to the generated code,
+ * or just the leaf. 0 if the walk ended elsewhere, so that frames between are missing. */
+static uint32_t frames_below(const struct sample *sample, const struct user_stack *stack,
+                             uint64_t sp)
 {
-	stack->count = 0;
+	uint32_t count = 0;
+
+	while (count < stack->count && stack->sp[count] < sp) {
+		const struct mapping *m = address_space_find(sample->space, stack->pc[count++]);
+
+		if (m && m->state == MAPPING_GENERATED)
+			return count;
+	}
+	return count == 1;
+}
+
+static void copy_agent_frames(const struct sample *sample, struct user_stack *stack)
+{
+	const struct agent_answer *answer = sample->answer;
+	bool resumed = answer->flags & AGENT_ANSWER_NATIVE_RESUMED;
+	uint32_t kept = resumed ? frames_below(sample, stack, answer->native_sps[0]) : 0;
+
+	if (resumed && kept == 0)
+		return;
+
+	stack->count = kept;
 	stack->end = answer->flags & AGENT_ANSWER_NATIVE_CUT ? UNWIND_END_NO_RULE : UNWIND_END_ROOT;
-	for (size_t i = 0; i < MIN(answer->native_count, UNWIND_MAX_FRAMES); i++)
-		push(stack, answer->native_pcs[i] - (i > 0), 0);
+	if (answer->native_count > UNWIND_MAX_FRAMES - kept)
+		stack->end = UNWIND_END_TOO_DEEP;
+	for (size_t i = 0; i < MIN(answer->native_count, UNWIND_MAX_FRAMES - kept); i++)
+		push(stack, answer->native_pcs[i] - (i > 0), answer->native_sps[i]);
 }
 
 int finish_stack(const struct sample *sample, struct rule_pager *pager, bool may_wait,
@@ -158,8 +183,8 @@ int finish_stack(const struct sample *sample, struct rule_pager *pager, bool may
 	}
 
 	if (sample->answer && sample->answer->native_count > 0) {
-		copy_agent_frames(sample->answer, stack);
-		waits = resolve_frames(sample, stack) < 0;
+		copy_agent_frames(sample, stack);
+		waits |= resolve_frames(sample, stack) < 0;
 	}
 
 	/* The walk finds its files one by one, and a short process is gone by the second. Its

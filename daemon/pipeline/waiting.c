@@ -47,7 +47,7 @@ static bool repeats_dispatch_list(const struct agent_answer *answer, size_t i)
 
 static size_t answer_bytes(const struct agent_answer *answer)
 {
-	size_t bytes = sizeof(*answer) + answer->native_count * sizeof(*answer->native_pcs);
+	size_t bytes = sizeof(*answer) + answer->native_count * 2 * sizeof(uint64_t);
 
 	for (size_t i = 0; i < answer->frame_count; i++) {
 		bytes += sizeof(answer->frames[i]) + sizeof(answer->places[i]);
@@ -74,6 +74,8 @@ void waiting_keep_answer(struct waiting_room *room, struct waiting_sample *w,
 	copy->places = places;
 	copy->native_pcs =
 		append(&next, answer->native_pcs, answer->native_count * sizeof(uint64_t));
+	copy->native_sps =
+		append(&next, answer->native_sps, answer->native_count * sizeof(uint64_t));
 	for (size_t i = 0; i < count; i++) {
 		frames[i].name = append_string(&next, frames[i].name);
 		frames[i].source = append_string(&next, frames[i].source);

@@ -45,7 +45,7 @@ def test_frames_are_right_in_hard_places(jdk):
     ):
         assert profile.count(*path) > 5, (path, profile.having(path[0]))
 
-    reading = profile.having("Scenes.inKernel", "Java_java_io_FileInputStream_readBytes")
+    reading = profile.having("Scenes.inKernel", "java.io.FileInputStream.readBytes", "read")
     assert reading.where(lambda stack: stack.frames[-1].endswith("_[k]")).total > 20
 
     # A stripped libjvm has no names, but its own threads' stacks are whole.

@@ -35,6 +35,7 @@ def test_a_known_split_comes_out_right(lua):
     profile = record_with_agent(*lua, script, "0.6")
     assert_split(profile, f"heavy ({script})", f"light ({script})")
     assert in_user_mode(without_files(profile)).share("<main>()", "main()") > 0.95, profile
+    assert profile.having(f"main ({script})").share("__libc_start_main") > 0.97, profile
 
 
 @each_lua

@@ -48,6 +48,11 @@ int profd_sample_add(struct profd_sample *sample, const struct profd_frame *fram
 	return 0;
 }
 
+int profd_sample_resume(struct profd_sample *sample, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+	return 0;
+}
+
 static void count(const struct profd_sample *sample)
 {
 	size_t slot = 0;
