@@ -13,6 +13,15 @@
 #define MIN_PAUSE_NS NS_PER_S
 #define MAX_PAUSE_NS (300 * NS_PER_S)
 
+#define MAX_LOADS 128
+
+/* Code that was loaded after the index was read, maybe where other code had been. */
+struct load {
+	uint64_t start;
+	uint64_t end;
+	char name[112]; /* "" for a range in which nothing can be named. */
+};
+
 struct kernel_symbols {
 	struct workers *workers;
 	void (*on_progress)(void *);
@@ -25,7 +34,17 @@ struct kernel_symbols {
 	uint32_t version;
 	uint64_t read_ns;
 	uint64_t pause_ns;
+	struct load loads[MAX_LOADS]; /* Oldest first. */
+	size_t load_count;
+	size_t loads_before_read;
 };
+
+static void forget_loads(struct kernel_symbols *k, size_t count)
+{
+	k->load_count -= count;
+	k->loads_before_read -= MIN(count, k->loads_before_read);
+	memmove(k->loads, k->loads + count, k->load_count * sizeof(k->loads[0]));
+}
 
 static void on_result(struct job_result *result, void *userdata)
 {
@@ -38,6 +57,7 @@ static void on_result(struct job_result *result, void *userdata)
 		index_free(k->index);
 		k->index = index;
 		k->version++;
+		forget_loads(k, k->loads_before_read);
 	} else if (!k->warned) {
 		k->warned = true;
 		log_warning("Kernel frames will have no names: /proc/kallsyms: %s. Grant profd "
@@ -57,14 +77,17 @@ static int start_reading(struct kernel_symbols *k)
 		.userdata = k,
 	};
 
+	if (k->job)
+		return 0;
 	k->read_ns = monotonic_ns();
-	return k->job ? 0 : job_submit(k->workers, &spec, &k->job);
+	k->loads_before_read = k->load_count;
+	return job_submit(k->workers, &spec, &k->job);
 }
 
 static int on_timer(sd_event_source *source, uint64_t usec, void *userdata)
 {
 	struct kernel_symbols *k = userdata;
-	bool after_calm = monotonic_ns() - k->read_ns > 4 * k->pause_ns;
+	bool after_calm = monotonic_ns() - k->read_ns > 2 * MAX_PAUSE_NS;
 
 	(void)source, (void)usec;
 	k->pause_ns = after_calm ? MIN_PAUSE_NS : MIN(2 * k->pause_ns, MAX_PAUSE_NS);
@@ -112,7 +135,25 @@ bool kernel_symbols_ready(const struct kernel_symbols *k)
 
 const char *kernel_symbols_name(const struct kernel_symbols *k, uint64_t address)
 {
+	for (size_t i = k->load_count; i-- > 0;)
+		if (address >= k->loads[i].start && address < k->loads[i].end)
+			return *k->loads[i].name ? k->loads[i].name : NULL;
 	return k->index ? index_function(k->index, address).name : NULL;
+}
+
+void kernel_symbols_add(struct kernel_symbols *k, uint64_t start, uint64_t end, const char *name)
+{
+	/* The two oldest become one range without a name. A sample in it asks for a new read. */
+	if (k->load_count == MAX_LOADS) {
+		k->loads[1] = (struct load){ .start = MIN(k->loads[0].start, k->loads[1].start),
+			                     .end = MAX(k->loads[0].end, k->loads[1].end) };
+		forget_loads(k, 1);
+	}
+
+	struct load *load = &k->loads[k->load_count++];
+	*load = (struct load){ .start = start, .end = end };
+	snprintf(load->name, sizeof(load->name), "%s", name);
+	k->version++;
 }
 
 void kernel_symbols_refresh(struct kernel_symbols *k)

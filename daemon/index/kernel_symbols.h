@@ -22,7 +22,10 @@ bool kernel_symbols_ready(const struct kernel_symbols *k);
 /* The function at address, without "_[k]", or NULL. Valid until the event loop runs again. */
 const char *kernel_symbols_name(const struct kernel_symbols *k, uint64_t address);
 
-/* Asks for another read: call it for an address with no name, or when kernel code was loaded.
+/* Takes note of a PERF_RECORD_KSYMBOL that announces code, such as a BPF program. */
+void kernel_symbols_add(struct kernel_symbols *k, uint64_t start, uint64_t end, const char *name);
+
+/* Asks for another read: call it for an address with no name.
  * Cheap. Requests that come too soon after a read are put off and served together. */
 void kernel_symbols_refresh(struct kernel_symbols *k);
 

@@ -169,6 +169,19 @@ static void copy_agent_frames(const struct sample *sample, struct user_stack *st
 		push(stack, answer->native_pcs[i] - (i > 0), answer->native_sps[i]);
 }
 
+void finish_open_files_early(const struct sample *sample)
+{
+	if (!sample->space || sample->space->count == 0 || !sample->resume)
+		return;
+
+	struct mapping *missed =
+		address_space_find(sample->space, unwind_lookup_pc(sample->resume));
+	if (missed)
+		process_resolve_mapping(sample->process, missed);
+	/* The program, mapped lowest, is sure to be on the stack. */
+	process_resolve_mapping(sample->process, sample->space->mappings[0]);
+}
+
 int finish_stack(const struct sample *sample, struct rule_pager *pager, bool may_wait,
                  struct user_stack *stack)
 {
@@ -187,10 +200,8 @@ int finish_stack(const struct sample *sample, struct rule_pager *pager, bool may
 		waits |= resolve_frames(sample, stack) < 0;
 	}
 
-	/* The walk finds its files one by one, and a short process is gone by the second. Its
-	 * program, mapped lowest, is sure to be among them. */
-	if (waits && sample->space)
-		process_resolve_mapping(sample->process, sample->space->mappings[0]);
+	if (waits)
+		finish_open_files_early(sample);
 	if (waits && may_wait)
 		return -EINPROGRESS;
 

@@ -9,3 +9,7 @@ struct rule_pager;
  * or -EINPROGRESS while an index is being made; if it may not wait, the stack is cut there. */
 int finish_stack(const struct sample *sample, struct rule_pager *pager, bool may_wait,
                  struct user_stack *stack);
+
+/* For a sample that has to wait: starts on the files that it is known to need. A walk finds them
+ * one by one, and by then a short process is gone, maybe with its file or its root. */
+void finish_open_files_early(const struct sample *sample);

@@ -200,7 +200,8 @@ static void apply_events(struct pipeline *p, uint64_t until_ns)
 
 	while (sideband_next(p->parts.sideband, until_ns, &event)) {
 		if (event.type == SIDEBAND_KERNEL_CODE)
-			kernel_symbols_refresh(p->parts.kernel_symbols);
+			kernel_symbols_add(p->parts.kernel_symbols, event.start, event.end,
+			                   event.symbol);
 		else if (event.type != SIDEBAND_IGNORED)
 			processes_apply(p->parts.processes, &event);
 	}
@@ -266,6 +267,8 @@ static void on_sample(struct pipeline *p, const struct sample_record *r, size_t 
 	if (!process->waiting && try_to_deliver(p, &w, true))
 		return;
 
+	if (w.has_space)
+		finish_open_files_early(sample);
 	/* Its agent should not have to wait for an index before it is signalled. */
 	if (!(r->flags & SAMPLE_KNOWN_PROCESS) && process->agent)
 		teach_sampler(sample);

@@ -42,6 +42,18 @@ static enum sideband_type decode_map(struct cursor *c, struct sideband_event *e)
 	return e->pid != 0 && e->start < e->end ? SIDEBAND_MAP : SIDEBAND_IGNORED;
 }
 
+static enum sideband_type decode_kernel_code(struct cursor *c, struct sideband_event *e)
+{
+	e->start = cursor_u64(c);
+	e->end = e->start + cursor_u32(c);
+	cursor_u16(c); /* The kind of code. */
+
+	uint16_t flags = cursor_u16(c);
+	e->symbol = cursor_string(c);
+	return flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? SIDEBAND_IGNORED
+	                                                    : SIDEBAND_KERNEL_CODE;
+}
+
 struct sideband_event sideband_event_decode(const void *record, size_t len)
 {
 	struct sideband_event e = { 0 };
@@ -66,7 +78,7 @@ struct sideband_event sideband_event_decode(const void *record, size_t len)
 		e.type = decode_map(&body, &e);
 		break;
 	case PERF_RECORD_KSYMBOL:
-		e.type = SIDEBAND_KERNEL_CODE;
+		e.type = decode_kernel_code(&body, &e);
 		break;
 	case PERF_RECORD_LOST:
 		cursor_u64(&body); /* The event's id. */

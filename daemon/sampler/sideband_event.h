@@ -25,6 +25,7 @@ struct sideband_event {
 	uint32_t tid;
 	uint32_t parent_pid;
 	const char *comm;
+	const char *symbol;
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset;

@@ -206,6 +206,25 @@ static void kernel_addresses_get_names(void **state)
 	RUN_UNTIL(kernel_symbols_version(k) != version);
 }
 
+static void code_loaded_later_hides_what_was_there(void **state)
+{
+	CLEANUP(kernel_symbols_freep) struct kernel_symbols *k = NULL;
+	(void)state;
+	skip_unless_root();
+
+	uint64_t address = kernel_address_of(" vfs_read\n");
+	assert_int_equal(kernel_symbols_new(pool.workers, ignore_progress, NULL, &k), 0);
+	kernel_symbols_add(k, address, address + 4, "loaded");
+	RUN_UNTIL(kernel_symbols_ready(k));
+	assert_string_equal(kernel_symbols_name(k, address), "loaded");
+	assert_string_equal(kernel_symbols_name(k, address + 4), "vfs_read");
+
+	for (int i = 0; i < 1000; i++)
+		kernel_symbols_add(k, address + 8, address + 9, "another");
+	assert_null(kernel_symbols_name(k, address));
+	assert_string_equal(kernel_symbols_name(k, address + 8), "another");
+}
+
 static bool holds(cap_value_t capability)
 {
 	cap_flag_value_t value = CAP_CLEAR;
@@ -249,6 +268,7 @@ int main(void)
 		cmocka_unit_test(cancelled_jobs_stay_silent),
 		cmocka_unit_test(a_scan_finds_a_process_whose_main_thread_has_ended),
 		cmocka_unit_test(kernel_addresses_get_names),
+		cmocka_unit_test(code_loaded_later_hides_what_was_there),
 		cmocka_unit_test(perf_events_open_after_capabilities_are_dropped),
 	};
 
