@@ -1,10 +1,12 @@
 /* snapshot.h - sends the rest of a stack, so that the daemon can finish a walk that missed. */
 #pragma once
 
+#include "bpf/go_stacks.h"
 #include "bpf/unwind.h"
 
 #define RED_ZONE_BYTES 128
 #define LARGEST_STACK_BYTES (1ULL << 30)
+#define GOROUTINE_TOP_BYTES 65536
 #define SIGNAL_FRAME_SEARCH_BYTES 16384 /* AMX makes the frame 11 KiB. */
 
 struct snapshot_context {
@@ -77,6 +79,44 @@ static long try_signal_frame(__u64 index, struct signal_frame_search *c)
 	return 0;
 }
 
+struct go_search {
+	struct scratch *scratch;
+	__u64 thread;
+	__u64 sp; /* On the stack that has been sent. */
+};
+
+static long try_goroutine(__u64 index, struct go_search *c)
+{
+	struct goroutine g;
+
+	if (read_goroutine(read_user_word(c->thread + (__u32)index * sizeof(__u64)), &g) &&
+	    g.thread == c->thread && is_on_stack_of(&g, g.saved_sp) && !is_on_stack_of(&g, c->sp))
+		send_stack(c->scratch, g.saved_sp, g.stack_top - 1);
+	return 0;
+}
+
+static __always_inline void send_other_go_stack(struct scratch *s, struct task_struct *task,
+                                                __u64 sp)
+{
+	struct goroutine g;
+
+	if (!read_current_goroutine(task->thread.fsbase, s->walk.state.regs[UNWIND_R14], &g))
+		return;
+
+	/* To call the vDSO, a goroutine borrows the thread's stack without saving its place. */
+	if (!is_on_stack_of(&g, sp)) {
+		__u64 size = g.stack_top - g.stack_bottom;
+
+		send_stack(s,
+		           g.stack_top - (size < GOROUTINE_TOP_BYTES ? size : GOROUTINE_TOP_BYTES),
+		           g.stack_top - 1);
+		return;
+	}
+
+	struct go_search search = { s, g.thread, sp };
+	bpf_loop(GO_THREAD_WORDS, try_goroutine, &search, 0);
+}
+
 static __always_inline void send_snapshot(struct scratch *s, struct task_struct *task)
 {
 	__u64 sp = s->walk.state.regs[UNWIND_RSP], initial_sp = s->walk.state.initial_sp;
@@ -89,8 +129,10 @@ static __always_inline void send_snapshot(struct scratch *s, struct task_struct 
 		bpf_loop(SIGNAL_FRAME_SEARCH_BYTES / 16, try_signal_frame, &search, 0);
 		sp = s->regs.sp;
 	}
-	if (sp)
-		send_stack(s, sp, stack_top(task, sp, initial_sp));
+	if (!sp)
+		return;
+	send_stack(s, sp, stack_top(task, sp, initial_sp));
+	send_other_go_stack(s, task, sp);
 }
 
 /* Follows a miss: sends the stack, and appends the walk's state to the sample. */

@@ -20,6 +20,7 @@ struct attempt {
 	const char *path; /* Of the recorded file. */
 	struct debug_reference reference;
 	enum wanted wanted;
+	const uid_t *owner; /* If set, no third user's file will do. */
 	Elf *found;
 };
 
@@ -68,6 +69,15 @@ static void try_descriptor(struct attempt *a, int fd)
 		a->found = MOVE_PTR(elf);
 }
 
+/* Build ids can be forged, and anyone may put a file beside a program in /tmp. */
+static bool is_trusted(int fd, uid_t owner)
+{
+	struct stat st;
+
+	return fd >= 0 && fstat(fd, &st) == 0 && !(st.st_mode & S_IWOTH) &&
+	       (st.st_uid == owner || st.st_uid == 0 || st.st_uid == geteuid());
+}
+
 PRINTF_LIKE(2, 3) static void try_path(struct attempt *a, const char *format, ...)
 {
 	char path[PATH_MAX];
@@ -80,7 +90,8 @@ PRINTF_LIKE(2, 3) static void try_path(struct attempt *a, const char *format, ..
 		return;
 
 	CLEANUP(closep) int fd = open_regular(path);
-	try_descriptor(a, fd);
+	if (!a->owner || is_trusted(fd, *a->owner))
+		try_descriptor(a, fd);
 }
 
 static uint64_t key_of(const char *build_id)
@@ -150,6 +161,19 @@ static void try_directory(struct attempt *a, const char *directory)
 	}
 }
 
+static void try_beside_original(struct attempt *a)
+{
+	const char *link = a->reference.link_name;
+	struct stat original;
+
+	if (stat(a->path, &original) < 0)
+		return;
+	a->owner = &original.st_uid;
+	try_path(a, "%.*s/%s", directory_length(a->path), a->path, link);
+	try_path(a, "%.*s/.debug/%s", directory_length(a->path), a->path, link);
+	a->owner = NULL;
+}
+
 static void try_everywhere(struct search *s, struct attempt *a)
 {
 	const char *id = a->reference.build_id;
@@ -163,10 +187,8 @@ static void try_everywhere(struct search *s, struct attempt *a)
 	const char *listed = id[0] ? map_get(&s->listed, key_of(id)) : NULL;
 	if (listed)
 		try_path(a, "%s", listed);
-	if (link[0]) {
-		try_path(a, "%.*s/%s", directory_length(a->path), a->path, link);
-		try_path(a, "%.*s/.debug/%s", directory_length(a->path), a->path, link);
-	}
+	if (link[0])
+		try_beside_original(a);
 	try_directory(a, SYSTEM_DIRECTORY);
 
 	if (!a->found && id[0]) {

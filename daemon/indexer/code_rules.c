@@ -11,6 +11,7 @@
 #define STEPS_PER_LINE 32
 
 #define CALL_ALIGNMENT 16
+#define MAX_THUNK_LINES 16
 
 /* What a trace must meet to be believed. */
 enum proof {
@@ -171,6 +172,34 @@ static bool is_switch(const struct line *line)
 	       !frame_state_can_return(&line->state);
 }
 
+static bool is_thunk(const struct listing *listing, struct line *line)
+{
+	for (size_t i = 0; line && i < MAX_THUNK_LINES; i++, line = listing_next(listing, line))
+		if (line->instruction.flow != FLOW_NEXT || line->instruction.effect != STACK_KEEP)
+			return line->instruction.flow == FLOW_JUMP &&
+			       line->instruction.effect == STACK_KEEP;
+	return false;
+}
+
+/* A function that only jumps elsewhere proves nothing. But if its address is taken, the
+ * one other thing that it could be is a label in a function that jumps through pointers. */
+static void trace_thunks(struct tracer *t)
+{
+	bool may_be_label = false;
+
+	for (size_t i = 0; i < t->listing->count; i++) {
+		struct line *line = &t->listing->lines[i];
+
+		if (!line->has_state && line->entry == ENTRY_REFERENCED && !may_be_label &&
+		    is_thunk(t->listing, line))
+			line->starts_function = trace(t, line, FRAME_AT_ENTRY, PROOF_NONE);
+		if (line->starts_function)
+			may_be_label = false;
+		if (is_switch(line) || (!line->has_state && line->instruction.flow == FLOW_JUMP))
+			may_be_label = true;
+	}
+}
+
 /* What is left are functions that only data points at, and the cases of switch statements. */
 static void trace_leftovers(struct tracer *t)
 {
@@ -253,6 +282,7 @@ int read_code(struct indexing *job)
 	trace_entries(&t, ENTRY_CALLED, PROOF_NONE);
 	trace_entries(&t, ENTRY_REFERENCED, PROOF_CONVENTION);
 	trace_leftovers(&t);
+	trace_thunks(&t);
 	add_rules(&listing, job->rules);
 	return add_functions(&listing, job->symbols);
 }

@@ -79,7 +79,7 @@ def node(seconds):
 
 
 def go(_seconds):
-    program = go_workload(Path("gopher").absolute(), cgo=True)
+    program = go_workload(cgo=True)
     return shell(f"for mode in plain clock allocate cgo callback; do {program} $mode; done")
 
 

@@ -1,12 +1,18 @@
 """Builds the Go workload."""
 
-from .machine import BUILD, WORKLOADS
+import functools
+import re
+
+from .machine import WORKLOADS
 from .processes import run
+from .workloads import CACHE
 
 
-def go_workload(output, ldflags="", cgo=False, mode="exe"):
-    """Writes tests/workloads/stacks/go, linked in that way, to output."""
-    env = {"GOCACHE": BUILD / "workloads/go-cache", "CGO_ENABLED": int(cgo), "GOFLAGS": None}
+@functools.cache
+def go_workload(ldflags="", cgo=False, mode="exe"):
+    """Returns tests/workloads/stacks/go, linked in that way."""
+    output = CACHE / re.sub(r"\W", "-", f"go {mode} {cgo} {ldflags}") / "gopher"
+    env = {"GOCACHE": CACHE / "go-cache", "CGO_ENABLED": int(cgo), "GOFLAGS": None}
     options = ("-buildvcs=false", f"-buildmode={mode}", f"-ldflags={ldflags}", "-o", output)
     run("go", "build", *options, cwd=WORKLOADS / "stacks/go", env=env, timeout=170)
     return output

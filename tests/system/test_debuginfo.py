@@ -27,8 +27,8 @@ def frame_at(function, marker):
 CHAIN = [
     frame_at("main", "Line in main"),
     frame_at(SERVE, "Line in serve"),
-    frame_at("shop::till::total", "Line in total"),
-    frame_at("shop::till::add", "Line in add"),
+    frame_at("shop::till::total", "Line in total") + "_[i]",
+    frame_at("shop::till::add", "Line in add") + "_[i]",
 ]
 
 
@@ -85,6 +85,16 @@ def test_a_debug_directory_names_old_samples(stripped):
     for directory in "apart", "tree":
         assert report("old.profd", "--debug-dir", directory).share("main", SERVE) > 0.8
         assert share_of_chain(report("old.profd", "--debug-dir", directory, "--lines")) > 0.8
+
+
+def test_a_debuglink_file_that_another_user_planted_is_ignored(other_user):
+    program = workload("stacks/inlined.cc", "-g")
+    run("objcopy", "--only-keep-debug", program, "inlined.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=inlined.debug", program, "inlined")
+    record_program("./inlined")
+    assert share_of_chain(report("old.profd", "--lines")) > 0.8
+    shutil.chown("inlined.debug", other_user.uid)
+    assert share_of_chain(report("old.profd", "--lines")) == 0
 
 
 def test_another_programs_debug_file_is_ignored(stripped):

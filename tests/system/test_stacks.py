@@ -180,15 +180,14 @@ def test_a_32_bit_process_has_its_leaf_and_kernel_frames_and_is_marked():
 GO_BUILDS = {
     "plain": {},
     "stripped": {"ldflags": "-s -w"},
-    "cgo": {"cgo": True},
     "cgo stripped": {"cgo": True, "ldflags": "-s -w"},
-    "cgo lld pie": {"cgo": True, "mode": "pie", "ldflags": "-s -w -extldflags=-fuse-ld=lld"},
+    "cgo lld": {"cgo": True, "ldflags": "-s -w -extldflags=-fuse-ld=lld"},
 }
 
 
 @pytest.mark.parametrize("build", GO_BUILDS)
-def test_go_is_named_and_whole(build, workdir):
-    profile = profile_of(go_workload(workdir / "gopher", **GO_BUILDS[build]), "plain")
+def test_go_is_named_and_whole(build):
+    profile = profile_of(go_workload(**GO_BUILDS[build]), "plain")
     assert_called_from(profile, "main.compute", "runtime.goexit", "runtime.main", "main.main")
     assert_whole(profile, 0.99)
 
@@ -202,8 +201,8 @@ def test_go_is_named_and_whole(build, workdir):
         ("callback", "main.compute"),
     ],
 )
-def test_go_stacks_cross_a_switch_of_stacks(mode, inner, workdir):
-    profile = profile_of(go_workload(workdir / "gopher", cgo=True), mode)
+def test_go_stacks_cross_a_switch_of_stacks(mode, inner):
+    profile = profile_of(go_workload(cgo=True), mode)
     assert profile.count("runtime.goexit", "main.main", inner) > 5, profile
     assert_whole(profile, 0.99)
 

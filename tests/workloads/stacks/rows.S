@@ -1,15 +1,36 @@
 /* rows.S - FUNCTIONS functions of ROWS unwind rows each. main spins in the last of them. */
-	.text
+
+/* The table is spelt out, since the assembler takes seconds over so many .cfi directives. */
+	.section .eh_frame, "a", @progbits
+common:
+	.long 2f - 1f
+1:	.long 0
+	.byte 1
+	.asciz "zR"
+	.byte 1, 0x78, 16, 1, 0x1b /* Alignments 1 and -8, rip, and pc-relative ranges. */
+	.byte 0x0c, 7, 8           /* DW_CFA_def_cfa: rsp + 8 */
+	.byte 0x90, 1              /* DW_CFA_offset: rip at CFA - 8 */
+	.balign 8, 0
+2:
+
+/* Twice DW_CFA_advance_loc 1 and DW_CFA_def_cfa_offset: 16, then 8. */
+#define TWO_ROWS "\x41\x0e\x10\x41\x0e\x08"
+#define TEN_ROWS TWO_ROWS, TWO_ROWS, TWO_ROWS, TWO_ROWS, TWO_ROWS
+
 .macro function
-	.cfi_startproc
-	.rept ROWS / 2
-	push %rax
-	.cfi_adjust_cfa_offset 8
-	pop %rax
-	.cfi_adjust_cfa_offset -8
-	.endr
+	.text
+3:	.fill ROWS / 2, 2, 0x5850 /* push %rax; pop %rax */
 	ret
-	.cfi_endproc
+	.section .eh_frame
+	.long 2f - 1f
+1:	.long 1b - common, 3b - ., ROWS + 1
+	.byte 0
+	.rept ROWS / 30
+	.ascii TEN_ROWS, TEN_ROWS, TEN_ROWS
+	.endr
+	.balign 8, 0
+2:
+	.text
 .endm
 
 	.rept FUNCTIONS - 1
@@ -28,7 +49,7 @@ main:
 	push %rbx
 	.cfi_adjust_cfa_offset 8
 	.cfi_offset %rbx, -16
-	mov $800000000 / ROWS, %ebx
+	mov $400000000 / ROWS, %ebx
 1:	call many_rows
 	dec %ebx
 	jnz 1b
