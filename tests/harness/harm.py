@@ -1,0 +1,124 @@
+"""Runs the programs of tests/workloads/harm plainly, with the agent, and under the control."""
+
+import os
+import subprocess
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from .commands import agent_env, profctl_json
+from .machine import BUILD, ROOT, SLOWDOWN
+from .processes import kill_group, popen, wait_for
+from .workloads import workload
+
+FREQUENCY = 5000
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+    answers: int  # As the program counted them in its own block.
+    agent: Optional[dict]  # Its entry in `profctl agents`, just before it ended.
+    pid: int
+
+    @property
+    def behaviour(self):
+        return self.status, self.stdout, self.stderr
+
+
+def harm_program(name, *flags, **options):
+    return workload(f"harm/{name}", "-Wl,-z,now", *flags, **options)
+
+
+def naive_env(*flags, **variables):
+    """The env= that loads a profiler without guards."""
+    return {"LD_PRELOAD": workload("harm/naive", "-shared", "-fPIC", *flags), **variables}
+
+
+def unwrapped_env(options="signal=60"):
+    """The env= that loads the real agent behind libc, so that none of its wrappers bind."""
+    env = agent_env(options)
+    return {**env, "LD_PRELOAD": f"libc.so.6 {env['LD_PRELOAD']}"}
+
+
+def agent_of(pid):
+    """A pid of None takes the latest process."""
+    agents = [agent for agent in profctl_json("agents") if pid in (None, agent["pid"])]
+    return max(agents, key=lambda agent: agent["pid"], default=None)
+
+
+def wait_for_agent(pid, condition=lambda agent: agent["answered"] > 0):
+    """The process's entry in `profctl agents`, once it meets the condition."""
+    seen = []
+
+    def check():
+        seen[:] = [agent_of(pid)]
+        return seen[0] and condition(seen[0])
+
+    try:
+        wait_for(check, f"the agent of {pid}")
+    except AssertionError as error:
+        raise AssertionError(f"{error}; last seen: {seen}") from None
+    return seen[0]
+
+
+def run_harm(*argv, env=None, when_done=None, **options):
+    """Runs a program to its end. when_done(pid), called while it lingers, gives Outcome.agent."""
+    answers, errors = Path("answers").absolute(), Path("errors")
+    answers.write_text("")
+    os.chmod(answers, 0o666)
+    env = {"HARM_ANSWERS": answers, **(env or {})}
+    lines, agent = [], None
+
+    with errors.open("w") as stderr:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+        process = popen(argv, env=env, **pipes, **options)
+    with process:
+        try:
+            for line in process.stdout:
+                lines.append(line)
+                if line == "done\n" and not process.stdin.closed:
+                    agent = when_done and when_done(process.pid)
+                    process.stdin.close()
+            status = process.wait(30 * SLOWDOWN)
+        except BaseException:
+            kill_group(process)
+            raise
+    answered = sum(map(int, answers.read_text().split()))
+    return Outcome(status, "".join(lines), errors.read_text(), answered, agent, process.pid)
+
+
+def assert_unharmed(*argv, agent="1", withheld=None, answers=10, env=None, **options):
+    """Requires the same behaviour with the agent as without, and that signals were answered.
+
+    withheld names a rule that must have held some back. Returns both outcomes.
+    """
+
+    def ask_daemon(pid):
+        return wait_for_agent(pid, lambda entry: entry["withheld"][withheld] > 0)
+
+    plain = run_harm(*argv, env=env, **options)
+    assert plain.status == 0, plain.stderr
+
+    env = {**agent_env(agent), **(env or {})}
+    profiled = run_harm(*argv, env=env, when_done=withheld and ask_daemon, **options)
+    assert profiled.behaviour == plain.behaviour
+    assert profiled.answers >= (1 if withheld else answers)
+    return plain, profiled
+
+
+def assert_harmed(plain, *argv, env, **options):
+    """The control. A longer run only gives it more chances: it ends at its first failure."""
+    control = run_harm(*argv, env={"HARM_SCALE": 10, **env}, **options)
+    assert control.behaviour != plain.behaviour, "the control did no harm"
+    return control
+
+
+def linked_program(source, *flags, **options):
+    """A program from tests/workloads/agent that links libprofd. Run it with linked_env()."""
+    flags = (f"-I{ROOT}/agentlib", f"-L{BUILD}", "-lprofd", *flags)
+    return workload(f"agent/{source}", *flags, **options)
+
+
+def linked_env(**variables):
+    return {"LD_LIBRARY_PATH": BUILD, **variables}

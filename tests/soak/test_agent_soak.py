@@ -1,0 +1,86 @@
+"""The agent at 5 kHz for a long time, and under other people's test suites.
+
+PROFD_SOAK_SECONDS shortens the runs.
+"""
+
+import os
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import PYTHON, agent_env, report, run
+from harness.harm import FREQUENCY, assert_unharmed, harm_program, run_harm, wait_for_agent
+
+SECONDS = float(os.environ.get("PROFD_SOAK_SECONDS", "inf"))
+LIMIT_S = 7200
+
+pytestmark = pytest.mark.timeout(LIMIT_S)
+
+
+@pytest.fixture(autouse=True)
+def daemon(start_daemon):
+    return start_daemon(frequency=FREQUENCY)
+
+
+def test_a_million_signals_kill_nothing_and_interrupt_nothing():
+    goal = int(min(1_000_000, SECONDS * 1000))
+    argv = (harm_program("waits"), "never_retry", goal)
+
+    outcome = run_harm(*argv, env=agent_env(), when_done=wait_for_agent)
+
+    print(outcome.agent)
+    assert (outcome.status, outcome.stderr) == (0, "")
+    assert outcome.agent["answered"] >= 0.9 * goal
+
+
+def test_five_thousand_execs():
+    dynamic, static = harm_program("execs"), harm_program("execs", "-static")
+
+    assert_unharmed(dynamic, "chain", int(min(5000, SECONDS * 100)), dynamic, static)
+
+
+def test_twenty_forks_of_two_gibibytes():
+    assert_unharmed(harm_program("execs"), "forks", 2048, answers=1)
+
+
+def test_fifty_thousand_threads():
+    assert_unharmed(harm_program("process"), "short_threads", 50_000)
+
+
+def python_results(suite, env):
+    """{test: "ok", "skipped", "failure" or "error"}"""
+    command = (PYTHON, "-m", "test", "--junit-xml", "results.xml", suite)
+    run(*command, env=env, check=False, timeout=LIMIT_S)
+    cases = ElementTree.parse("results.xml").iter("testcase")
+    verdicts = ("skipped", "failure", "error")
+    results = {
+        case.get("name"): next((child.tag for child in case if child.tag in verdicts), "ok")
+        for case in cases
+    }
+    os.remove("results.xml")
+    return results
+
+
+@pytest.mark.parametrize("suite", ["signal", "subprocess", "threading", "os", "select"])
+def test_cpythons_own_tests_give_the_same_results(suite):
+    plain = python_results(f"test_{suite}", None)
+    profiled = python_results(f"test_{suite}", agent_env())
+
+    print(f"{len(plain)} tests, {list(plain.values()).count('ok')} pass")
+    assert "ok" in plain.values() and profiled == plain
+    assert any(name.endswith(".py)") for name in report().names), "no signal was answered"
+
+
+STRESSORS = """signal sigq sigrt sigfd sigpending sigsuspend signest sigsegv sigchld sigabrt sigtrap
+    sigfpe sigio sigpipe fork vfork exec spawn pthread""".split()
+
+
+@pytest.mark.parametrize("stressor", STRESSORS)
+def test_stress_ng_gives_the_same_results(stressor, other_user):
+    def stress(env):
+        command = ("stress-ng", f"--{stressor}", 2, "--verify", "-t", int(min(10, SECONDS)))
+        result = run(*command, env=env, user=other_user, check=False, timeout=300)
+        return result.returncode, re.findall(r"(?:fail|error): .*", result.stdout + result.stderr)
+
+    assert stress(agent_env()) == stress(None) == (0, [])

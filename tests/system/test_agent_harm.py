@@ -1,0 +1,373 @@
+"""Programs that signal-based profilers have hurt behave the same with the agent at 5 kHz.
+
+Each has a control that does hurt it: a profiler without guards, or the agent without wrappers.
+"""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from harness import (
+    BUILD,
+    IN_GUEST,
+    LIBPROFD,
+    ROOT,
+    WORKLOADS,
+    Sandbox,
+    agent_env,
+    public_copy,
+    report,
+    run,
+    wait_for_cpu,
+)
+from harness.harm import (
+    FREQUENCY,
+    assert_harmed,
+    assert_unharmed,
+    harm_program,
+    naive_env,
+    run_harm,
+    unwrapped_env,
+    wait_for_agent,
+)
+
+also_guest = pytest.mark.also_guest
+
+
+@pytest.fixture(scope="module")
+def shared_daemon():
+    with Sandbox() as box:
+        yield box.start_daemon(frequency=FREQUENCY)
+
+
+@pytest.fixture(autouse=True)
+def daemon(shared_daemon, sandbox):
+    os.environ["PROFD_STATE_DIR"] = str(shared_daemon.state_dir)
+    os.environ["PROFD_RUNTIME_DIR"] = str(shared_daemon.runtime_dir)
+    return shared_daemon
+
+
+@also_guest
+def test_execs_of_every_kind_leave_nothing_pending():
+    dynamic, static = harm_program("execs"), harm_program("execs", "-static")
+    argv = (dynamic, "chain", 12 if IN_GUEST else 120, dynamic, static)
+
+    plain, _ = assert_unharmed(*argv)
+
+    control = assert_harmed(plain, *argv, env=naive_env())
+    assert control.status == -signal.SIGALRM or "SigPnd" in control.stderr
+
+
+@also_guest
+def test_an_exec_from_a_handler_that_overtook_ours_is_safe():
+    argv = (harm_program("execs"), "from_handler")
+
+    plain, _ = assert_unharmed(*argv, answers=1)
+
+    assert assert_harmed(plain, *argv, env=unwrapped_env()).status == -60
+
+
+@also_guest
+def test_a_large_process_forks_and_each_child_registers():
+    argv = (harm_program("execs"), "forks", 32 if IN_GUEST else 256)
+
+    plain, _ = assert_unharmed(*argv, answers=1)
+
+    assert_harmed(plain, *argv, env=naive_env())
+
+
+@pytest.mark.parametrize(
+    "how, thread, options, withheld",
+    [
+        ("sigaction", "own", "1", None),
+        pytest.param("sigaction", "other", "1", None, marks=also_guest),
+        ("signal", "other", "1", None),
+        ("syscall", "own", "1", "handler_replaced"),
+        pytest.param("instruction", "own", "1", "handler_replaced", marks=also_guest),
+        # With a real-time signal, this one is a stated limit.
+        ("instruction", "other", "signal=SIGURG", "handler_replaced"),
+    ],
+)
+def test_resetting_every_signal_is_safe(how, thread, options, withheld):
+    argv = (harm_program("dispositions"), "reset", how, thread)
+
+    plain, profiled = assert_unharmed(*argv, agent=options, withheld=withheld)
+
+    assert report("-p", profiled.pid).count("main", "spin_after_reset") > 20
+    assert not withheld or "replaced" in profiled.agent["conflict"]
+    assert assert_harmed(plain, *argv, env=naive_env()).status == -signal.SIGALRM
+
+
+@also_guest
+def test_another_thread_cannot_slip_the_default_action_under_a_signal():
+    program = harm_program("dispositions")
+
+    plain, _ = assert_unharmed(program, "flip", 0.3)
+
+    assert assert_harmed(plain, program, "flip", 6, env=unwrapped_env()).status == -60
+
+
+@also_guest
+def test_profiling_starts_and_stops_under_eight_threads_and_the_daemon_is_killed(daemon):
+    argv = (harm_program("dispositions"), "start_and_stop")
+
+    def kill_daemon(pid):
+        wait_for_agent(pid)
+        daemon.kill()
+        wait_for_cpu(pid, 0.1)
+
+    plain = run_harm(*argv)
+    try:
+        profiled = run_harm(*argv, env=agent_env("0"), when_done=kill_daemon)
+    finally:
+        daemon.kill()
+        daemon.start()
+
+    assert profiled.behaviour == plain.behaviour and plain.status == 0
+    assert profiled.answers > 0
+    assert assert_harmed(plain, *argv, env=naive_env()).status == -signal.SIGALRM
+
+
+@also_guest
+def test_blocked_signals_do_not_queue_or_reach_sigwait(other_user):
+    argv = (harm_program("dispositions"), "blocked")
+
+    plain, _ = assert_unharmed(*argv, withheld="blocked", user=other_user)
+
+    assert_harmed(plain, *argv, env=naive_env(NAIVE_REALTIME=1), user=other_user)
+
+
+def test_signals_are_answered_with_no_room_in_the_queue(other_user):
+    _, profiled = assert_unharmed(harm_program("dispositions"), "no_queue", user=other_user)
+
+    assert profiled.answers >= 50
+
+
+@also_guest
+def test_no_call_is_interrupted_and_no_write_is_short():
+    argv = (harm_program("waits"), "never_retry")
+
+    plain, _ = assert_unharmed(*argv, withheld="in_kernel")
+
+    assert "waits.c" in assert_harmed(plain, *argv, env=naive_env()).stderr
+
+
+@also_guest
+def test_a_sleep_that_was_stopped_is_restarted():
+    argv = (harm_program("waits"), "stopped_sleeps")
+
+    plain, _ = assert_unharmed(*argv)
+    assert_unharmed(harm_program("waits"), "restart_pending", withheld="restarting")
+
+    assert_harmed(plain, *argv, env=naive_env())
+
+
+@pytest.mark.parametrize(
+    "where, withheld",
+    [
+        pytest.param("thread", None, marks=also_guest),
+        pytest.param("coroutine", None, marks=also_guest),
+        pytest.param("small", None, marks=also_guest),
+        pytest.param("handler", "no_stack", marks=also_guest),
+        ("none", "no_stack"),
+        ("greedy", None),
+    ],
+)
+def test_no_byte_below_a_small_stack_changes(where, withheld):
+    argv = (harm_program("stacks"), "spin", where)
+
+    # With a backtracer, the handler needs far more stack than any of these has.
+    plain, _ = assert_unharmed(*argv, agent="cstack=agent", withheld=withheld)
+
+    assert_harmed(plain, *argv, env=naive_env())
+
+
+def test_go_keeps_its_own_profile(workdir):
+    env = {"GOCACHE": BUILD / "workloads/go-cache", "HOME": workdir, "CGO_ENABLED": 1}
+    run("go", "build", "-o", "goroutines", WORKLOADS / "harm/goroutines.go", env=env, timeout=170)
+
+    plain = run_harm("./goroutines", "plain.pprof")
+    profiled = run_harm("./goroutines", "own.pprof", env=agent_env())
+
+    assert profiled.behaviour == plain.behaviour == (0, "done\n", "")
+    assert "main.goSpin" in run("zcat", "-f", "own.pprof").stdout
+    assert report("-p", profiled.pid).count("main.goSpin") > 20
+
+
+def test_the_handler_enters_neither_the_allocator_nor_the_loader():
+    library = harm_program("tls_library", "-shared", "-fPIC")
+    argv = (harm_program("loader.cc"), "busy", library)
+
+    plain, _ = assert_unharmed(*argv, agent="cstack=agent")
+
+    assert "!allocating" in assert_harmed(plain, *argv, env=naive_env(NAIVE_MALLOC=1)).stderr
+
+
+@also_guest
+def test_errno_is_kept():
+    argv = (harm_program("dispositions"), "errno")
+
+    plain, _ = assert_unharmed(*argv)
+
+    assert "EDOM" in assert_harmed(plain, *argv, env=naive_env()).stderr
+
+
+@also_guest
+def test_short_threads_leave_no_memory_behind():
+    program = harm_program("process")
+
+    plain, _ = assert_unharmed(program, "short_threads", 200 if IN_GUEST else 5000)
+
+    assert "VmSize" in assert_harmed(plain, program, "short_threads", 100, env=naive_env()).stderr
+
+
+@also_guest
+@pytest.mark.parametrize("allowed", ["sigreturn", "no_sigreturn"])
+def test_a_seccomp_filter_is_never_tripped(allowed):
+    argv = (harm_program("process"), "confined", allowed)
+
+    plain, _ = assert_unharmed(*argv, withheld="seccomp")
+
+    assert assert_harmed(plain, *argv, env=naive_env()).status == -signal.SIGSYS
+
+
+def test_a_musl_program_takes_the_same_preload():
+    argv = ("sh", "-c", 'exec "$0" run', harm_program("plain", cc="musl-gcc"))
+
+    plain, _ = assert_unharmed(*argv, agent="cstack=agent")
+
+    fortified = naive_env("-D_FORTIFY_SOURCE=2", "-Wl,-z,now,-u,__fprintf_chk")
+    assert assert_harmed(plain, *argv[3:], "run", env=fortified).status == 127
+
+
+@also_guest
+def test_a_setuid_program_ignores_the_option_string(workdir, other_user):
+    library = shutil.copy(LIBPROFD, workdir / "libprofd.so.0")
+    built = harm_program("plain", "-Wl,--no-as-needed,-rpath,/tmp/setuid-lib", str(LIBPROFD))
+    shutil.copytree(workdir, "/tmp/setuid-lib", dirs_exist_ok=True)
+    program = shutil.copy(built, workdir)
+    argv = ("sh", "-c", 'exec "$0" run', program)
+    env = {"PROFD_AGENT": "1", "LD_PRELOAD": library}
+
+    ordinary = run_harm(*argv, env=env, user=other_user)
+    os.chmod(program, 0o4755)
+    setuid = run_harm(*argv, env=env, user=other_user)
+
+    assert ordinary.answers > 0 and setuid.answers == 0
+    assert setuid.behaviour == ordinary.behaviour and setuid.status == 0
+
+
+@also_guest
+def test_the_agent_holds_no_descriptor_and_no_thread():
+    argv = (harm_program("process"), "takes_everything")
+
+    plain, _ = assert_unharmed(*argv)
+
+    assert "unshare" in assert_harmed(plain, *argv, env=naive_env(NAIVE_THREAD=1)).stderr
+
+
+@also_guest
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_program_gets_exactly_its_own_signals(when):
+    argv = (harm_program("dispositions"), "own_handler", when)
+
+    plain, _ = assert_unharmed(*argv, agent="quiet")
+    moved = run_harm(*argv, env=agent_env(), when_done=wait_for_agent)
+
+    assert "received 100, strays 0" in plain.stdout
+    assert moved.agent["signal"] == 59 and "moved to 59" in moved.agent["conflict"]
+    assert ("taking 59" in moved.stderr) == (when == "before")
+    assert_harmed(plain, *argv, env=naive_env(NAIVE_REALTIME=1))
+
+
+def test_a_named_signal_is_given_up_to_the_program():
+    argv = (harm_program("dispositions"), "own_handler", "after")
+
+    _, profiled = assert_unharmed(
+        *argv, agent="signal=60", withheld="handler_replaced", env={"HARM_NO_MORE_ANSWERS": 1}
+    )
+
+    assert profiled.agent["conflict"] == "the program took signal 60"
+
+
+def test_somebody_elses_signal_still_has_its_default_action(spawn):
+    process = spawn("sh", "-c", "while :; do :; done", env=agent_env())
+    wait_for_agent(process.pid)
+
+    process.send_signal(60)
+
+    assert process.wait(30) == -60
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_gperftools_and_the_agent_both_get_their_samples(order):
+    env = agent_env()
+    env["LD_PRELOAD"] = " ".join([env["LD_PRELOAD"], "libprofiler.so.0"][::order])
+    env.update(CPUPROFILE="gperftools.prof", HARM_SCALE=4)
+
+    outcome = run_harm(harm_program("dispositions"), "errno", env=env, when_done=wait_for_agent)
+
+    assert outcome.status == 0 and outcome.agent["signal"] == 60
+    interrupts = int(outcome.stderr.split("=")[1].split("/")[0])
+    assert 20 <= interrupts <= 80, "0.4 s at its 100 Hz"
+    assert 0.5 < report("-p", outcome.pid).total / (0.4 * FREQUENCY) < 1.5
+
+
+def test_a_second_copy_of_the_agent_does_nothing(workdir):
+    argv = (harm_program("dispositions"), "errno")
+    copy = shutil.copy(LIBPROFD, workdir / "other-name.so")
+    env = {**agent_env(), "LD_PRELOAD": f"{copy} {public_copy(LIBPROFD)}"}
+
+    def count_blocks(pid):
+        with open(f"/proc/{pid}/maps") as maps:
+            blocks = {line.split()[4] for line in maps if "memfd:profd-agent" in line}
+        return {**wait_for_agent(pid), "blocks": len(blocks)}
+
+    twice = run_harm(*argv, env=env, when_done=count_blocks)
+
+    assert twice.behaviour == run_harm(*argv).behaviour
+    assert (twice.agent["blocks"], twice.agent["signal"]) == (1, 60)
+    assert twice.agent["answered"] <= twice.agent["sent"]
+
+
+@pytest.mark.parametrize("tracer", ["strace", "gdb"])
+def test_a_debugger_sees_none_of_our_signals(tracer, spawn):
+    def traced(env):
+        command = ["env", *(f"{key}={value}" for key, value in env.items())]
+        command += [str(harm_program("dispositions")), "errno"]
+        if tracer == "strace":
+            return ["strace", "-e", "trace=none", *command]
+        return ["gdb", "-nx", "-batch", "-ex", "run", "--args", *command]
+
+    # The program waits for an answer, and so spins for as long as it is traced.
+    with open("tracer.log", "w") as log:
+        spawn(*traced(agent_env()), stdout=log, stderr=log)
+    agent = wait_for_agent(None, lambda entry: entry["withheld"]["traced"] > 100)
+
+    with open("tracer.log") as log:
+        assert agent["sent"] == 0 and "SIG" not in log.read()
+    control = run(*traced(naive_env(NAIVE_REALTIME=1)), check=False)
+    assert "SIG" in control.stdout + control.stderr
+
+
+def test_the_handlers_objects_import_only_what_is_safe_in_a_handler():
+    safe = {"memcpy", "memmove", "memset", "memcmp", "memchr", "strlen", "strnlen", "strcmp"}
+    safe |= {"pthread_getspecific"}  # Two loads, in glibc and in musl.
+    safe |= {"__errno_location", "__stack_chk_fail", "_GLOBAL_OFFSET_TABLE_"}
+    objects = sorted(BUILD.glob("agent/agentlib/**/*.o"))
+    handlers = [path for path in objects if path.stem.endswith("_sigsafe")]
+
+    def symbols(paths, *options):
+        lines = run("nm", *options, *paths).stdout.splitlines()
+        return {tuple(line.split()[-2:]) for line in lines if " " in line}
+
+    def unsafe(paths):
+        inside = {name for _, name in symbols(paths, "--defined-only")}
+        inside |= {name for kind, name in symbols(objects, "--defined-only") if kind in "BDR"}
+        return {name for _, name in symbols(paths, "-u")} - inside - safe
+
+    assert len(handlers) >= 4 and unsafe(handlers) == set()
+    run("gcc", "-D_GNU_SOURCE", f"-I{ROOT}", "-c", WORKLOADS / "harm/naive.c")
+    assert "malloc" in unsafe(["naive.o"])

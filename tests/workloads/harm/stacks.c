@@ -1,0 +1,142 @@
+/* stacks.c - programs that spin where there is no room for a signal frame. */
+#include <alloca.h>
+#include <ucontext.h>
+
+#include "harm.h"
+
+#define MARGIN_BYTES (64 * 1024)
+#define CANARY 0x5a
+#define ROUNDS 3000000
+
+static _Alignas(4096) unsigned char area[2 * MARGIN_BYTES];
+static unsigned char *const stack = area + MARGIN_BYTES;
+
+static void check_margin(void)
+{
+	for (size_t i = 0; i < MARGIN_BYTES; i++)
+		CHECK(area[i] == CANARY);
+}
+
+static void repeat(void (*spin_once)(void))
+{
+	memset(area, CANARY, sizeof(area));
+	for (double end = usual_end(); before(end); check_margin())
+		spin_once();
+}
+
+static void *fill_stack_and_spin(void *unused)
+{
+	char here;
+	volatile char *rest = alloca((size_t)(&here - (char *)stack) - 256);
+
+	rest[0] = 0;
+	burn(ROUNDS);
+	return unused;
+}
+
+static void spin_in_full_thread(void)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	pthread_attr_init(&attr);
+	CHECK(pthread_attr_setstack(&attr, stack, (size_t)PTHREAD_STACK_MIN) == 0);
+	CHECK(pthread_create(&thread, &attr, fill_stack_and_spin, NULL) == 0);
+	/* So that a signal for the process goes to the thread. */
+	set_mask_of_all(SIG_BLOCK);
+	pthread_join(thread, NULL);
+	set_mask_of_all(SIG_UNBLOCK);
+}
+
+static void spin(void)
+{
+	burn(ROUNDS);
+}
+
+static void spin_in_coroutine(void)
+{
+	static ucontext_t caller;
+	static ucontext_t coroutine;
+
+	getcontext(&coroutine);
+	coroutine.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = 1024 };
+	coroutine.uc_link = &caller;
+	makecontext(&coroutine, spin, 0);
+	swapcontext(&caller, &coroutine);
+}
+
+static void use_small_alternate_stack(void)
+{
+	CHECK(sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = 8192 }, NULL) == 0);
+}
+
+static void spin_beside_small_stack(void)
+{
+	use_small_alternate_stack();
+	spin();
+}
+
+static void spin_as_handler(int number)
+{
+	(void)number;
+	spin();
+}
+
+static void spin_in_own_handler(void)
+{
+	const struct sigaction action = { .sa_handler = spin_as_handler, .sa_flags = SA_ONSTACK };
+
+	use_small_alternate_stack();
+	sigaction(SIGUSR1, &action, NULL);
+	raise(SIGUSR1);
+}
+
+static void spin_without_alternate_stack(void)
+{
+	CHECK(sigaltstack(&(stack_t){ .ss_flags = SS_DISABLE }, NULL) == 0);
+	spin_in_coroutine();
+}
+
+static void use_much_stack(int number)
+{
+	volatile char much[512 * 1024];
+
+	for (size_t i = sizeof(much); i > 0; i -= 1024)
+		much[i - 1] = (char)number;
+}
+
+/* It asks for an alternate stack without having one, and so gets the agent's. */
+static void spin_with_greedy_handler(void)
+{
+	const struct sigaction action = { .sa_handler = use_much_stack, .sa_flags = SA_ONSTACK };
+
+	sigaction(SIGUSR1, &action, NULL);
+	raise(SIGUSR1);
+	spin_in_coroutine();
+}
+
+/* spin WHERE */
+static void spin_somewhere(char **arguments)
+{
+	static const struct {
+		const char *name;
+		void (*spin_once)(void);
+	} places[] = {
+		{ "thread", spin_in_full_thread },        { "coroutine", spin_in_coroutine },
+		{ "small", spin_beside_small_stack },     { "handler", spin_in_own_handler },
+		{ "none", spin_without_alternate_stack }, { "greedy", spin_with_greedy_handler },
+	};
+
+	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++)
+		if (strcmp(places[i].name, arguments[0]) == 0)
+			repeat(places[i].spin_once);
+	CHECK(area[0] == CANARY);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct scenario scenarios[] = { { "spin", spin_somewhere }, { 0 } };
+
+	(void)argc;
+	return run_scenario(scenarios, argv);
+}

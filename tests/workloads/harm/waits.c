@@ -1,0 +1,118 @@
+/* waits.c - programs that never retry a system call. */
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "harm.h"
+
+#define WRITE_BYTES (256 * 1024)
+
+static char bytes[WRITE_BYTES];
+
+static void *drain(void *fd)
+{
+	static char sink[WRITE_BYTES];
+
+	while (read((int)(intptr_t)fd, sink, sizeof(sink)) > 0)
+		burn(2000);
+	return NULL;
+}
+
+static void wait_in_each_way(int epoll_fd, int quiet_socket, int pipe_fd, bool slowly)
+{
+	const struct timespec brief = { .tv_nsec = 20000 };
+	struct epoll_event event;
+	char byte;
+
+	burn(30000);
+	CHECK(ppoll(NULL, 0, &brief, NULL) == 0);
+	burn(30000);
+	CHECK(select(0, NULL, NULL, NULL, &(struct timeval){ .tv_usec = 20 }) == 0);
+	burn(30000);
+	CHECK(nanosleep(&brief, NULL) == 0);
+	burn(30000);
+	CHECK(write(pipe_fd, bytes, sizeof(bytes)) == sizeof(bytes));
+	burn(30000);
+	CHECK(poll(NULL, 0, slowly) == 0);
+	burn(30000);
+	CHECK(epoll_wait(epoll_fd, &event, 1, slowly) == 0);
+	burn(30000);
+	CHECK(!slowly || (read(quiet_socket, &byte, 1) < 0 && errno == EAGAIN));
+}
+
+/* never_retry [ANSWERS] */
+static void never_retry(char **arguments)
+{
+	const struct timeval timeout = { .tv_usec = 100 };
+	uint64_t goal = arguments[0] ? strtoull(arguments[0], NULL, 10) : 0;
+	int epoll_fd = epoll_create1(0);
+	int sockets[2];
+	int pipe_fds[2];
+
+	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 && pipe(pipe_fds) == 0);
+	CHECK(setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0);
+
+	pthread_t reader = start_thread(drain, (void *)(intptr_t)pipe_fds[0]);
+	double end = usual_end();
+	for (unsigned round = 0; before(end) || answers() < goal; round++)
+		wait_in_each_way(epoll_fd, sockets[0], pipe_fds[1], round % 32 == 0);
+	close(pipe_fds[1]);
+	pthread_join(reader, NULL);
+}
+
+static void stop_and_continue(pid_t sleeper, int pipe_fd)
+{
+	while (poll(&(struct pollfd){ .fd = pipe_fd, .events = POLLIN }, 1, 0) == 0) {
+		kill(sleeper, SIGSTOP);
+		usleep(50);
+		kill(sleeper, SIGCONT);
+		usleep(50);
+	}
+	_exit(0);
+}
+
+/* A stop interrupts the sleep, which the kernel then restarts through restart_syscall. */
+static void stopped_sleeps(char **arguments)
+{
+	const struct timespec brief = { .tv_nsec = 300000 };
+	int alive[2];
+
+	(void)arguments;
+	CHECK(pipe(alive) == 0);
+
+	pid_t stopper = fork();
+	if (stopper == 0) {
+		close(alive[1]);
+		stop_and_continue(getppid(), alive[0]);
+	}
+	for (double end = usual_end(); before(end); burn(100000))
+		CHECK(nanosleep(&brief, NULL) == 0);
+	close(alive[1]);
+	await_child(stopper);
+}
+
+/* What a thread holds in rax just before restart_syscall runs. */
+static void restart_pending(char **arguments)
+{
+	(void)arguments;
+	for (double end = usual_end(); before(end);) {
+		unsigned long rounds = 1000000;
+
+		__asm__ volatile("1: dec %0\n jnz 1b"
+		                 : "+c"(rounds)
+		                 : "a"((long)SYS_restart_syscall));
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static const struct scenario scenarios[] = {
+		{ "never_retry", never_retry },
+		{ "stopped_sleeps", stopped_sleeps },
+		{ "restart_pending", restart_pending },
+		{ 0 },
+	};
+
+	(void)argc;
+	return run_scenario(scenarios, argv);
+}
