@@ -39,6 +39,13 @@ static __always_inline bool is_on_stack_of(const struct goroutine *g, __u64 sp)
 	return sp >= g->stack_bottom && sp < g->stack_top;
 }
 
+static __always_inline bool is_on_thread_stack(const struct goroutine *g, __u64 sp)
+{
+	struct goroutine g0;
+
+	return read_goroutine(read_user_word(g->thread), &g0) && is_on_stack_of(&g0, sp);
+}
+
 /* False unless address holds a running goroutine, whose thread's g0 points back at that thread. */
 static __always_inline bool read_running_goroutine(__u64 address, struct goroutine *ret)
 {

@@ -95,25 +95,20 @@ static long try_goroutine(__u64 index, struct go_search *c)
 	return 0;
 }
 
-static __always_inline void send_other_go_stack(struct scratch *s, struct task_struct *task,
+static __always_inline void send_other_go_stack(struct scratch *s, const struct goroutine *g,
                                                 __u64 sp)
 {
-	struct goroutine g;
-
-	if (!read_current_goroutine(task->thread.fsbase, s->walk.state.regs[UNWIND_R14], &g))
-		return;
-
 	/* To call the vDSO, a goroutine borrows the thread's stack without saving its place. */
-	if (!is_on_stack_of(&g, sp)) {
-		__u64 size = g.stack_top - g.stack_bottom;
+	if (!is_on_stack_of(g, sp)) {
+		__u64 size = g->stack_top - g->stack_bottom;
 
 		send_stack(s,
-		           g.stack_top - (size < GOROUTINE_TOP_BYTES ? size : GOROUTINE_TOP_BYTES),
-		           g.stack_top - 1);
+		           g->stack_top - (size < GOROUTINE_TOP_BYTES ? size : GOROUTINE_TOP_BYTES),
+		           g->stack_top - 1);
 		return;
 	}
 
-	struct go_search search = { s, g.thread, sp };
+	struct go_search search = { s, g->thread, sp };
 	bpf_loop(GO_THREAD_WORDS, try_goroutine, &search, 0);
 }
 
@@ -131,8 +126,18 @@ static __always_inline void send_snapshot(struct scratch *s, struct task_struct 
 	}
 	if (!sp)
 		return;
-	send_stack(s, sp, stack_top(task, sp, initial_sp));
-	send_other_go_stack(s, task, sp);
+
+	struct goroutine g;
+	bool is_go =
+		read_current_goroutine(task->thread.fsbase, s->walk.state.regs[UNWIND_R14], &g);
+	__u64 top = stack_top(task, sp, initial_sp);
+
+	/* The bounds that Go notes for a stack that C made are only a guess. */
+	if (is_go && is_on_stack_of(&g, sp) && !is_on_thread_stack(&g, sp))
+		top = g.stack_top - 1;
+	send_stack(s, sp, top);
+	if (is_go)
+		send_other_go_stack(s, &g, sp);
 }
 
 /* Follows a miss: sends the stack, and appends the walk's state to the sample. */

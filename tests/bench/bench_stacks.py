@@ -122,8 +122,9 @@ def with_profd(command):
 
 def with_perf(command):
     options = ("-q", "-N", "-e", "cpu-clock", "-F", FREQUENCY, "--call-graph", "dwarf")
-    run("perf", "record", *options, "--", *command, timeout=300)
-    script = run("perf", "script", "-F", "ip,sym", "--no-inline", "--max-stack=1024", timeout=900)
+    run("perf", "record", "-o", "perf.data", *options, "--", *command, timeout=300)
+    options = ("-F", "ip,sym", "--no-inline", "--max-stack=1024")
+    script = run("perf", "script", "-i", "perf.data", *options, timeout=900)
 
     tally = Tally()
     for sample in script.stdout.split("\n\n"):

@@ -34,7 +34,7 @@ CHAIN = [
 
 def share_of_chain(profile):
     def without_directories(stack):
-        return stack._replace(frames=[re.sub(r"\(/.*/", "(", frame) for frame in stack.frames])
+        return stack._replace(frames=[re.sub(r"\(.*/", "(", frame) for frame in stack.frames])
 
     return Profile(map(without_directories, profile)).share(*CHAIN)
 

@@ -156,7 +156,7 @@ def test_musl_is_unwound_without_tables(mode, flags):
     assert_whole(profile)
     if "-s" not in flags:
         assert profile.share("use_libc") > 0.9, profile
-        assert profile.count("use_libc", "compare") == profile.count("compare") > 0
+        assert profile.count("use_libc", "qsort_r") == profile.count("qsort_r") > 0
 
 
 def test_a_file_with_three_million_rows_unwinds_beside_a_small_one():
@@ -217,4 +217,4 @@ def test_a_known_split_of_cpu_time_comes_out():
 
 @pytest.mark.parametrize("name", ["python3", "sqlite3", "xz", "redis-server", "short processes"])
 def test_stock_programs_reach_their_root_from_the_first_sample(name):
-    assert_whole(profile_of(*STOCK[name](0.6)))
+    assert_whole(record(*STOCK[name](1)))
