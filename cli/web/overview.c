@@ -111,7 +111,8 @@ static int send_overview(struct exchange *x, struct overview *overview, const st
 	const struct timeline_view *view = timeline_finish(overview->timeline, p, SERIES_MAX);
 	CLEANUP(json_decrefp)
 	json_t *reply = json_pack(
-		"{s:I, s:I, s:I, s:i, s:o, s:o, s:o, s:o}", "sinceMs",
+		"{s:s, s:I, s:I, s:I, s:i, s:o, s:o, s:o, s:o}", "loadUnit",
+		profile_summary(p)->event == RECORDING_WALL ? "thread" : "core", "sinceMs",
 		(json_int_t)(view->range.begin_ns / NS_PER_MS), "untilMs",
 		(json_int_t)(view->range.end_ns / NS_PER_MS), "stepMs",
 		(json_int_t)(view->step_ns / NS_PER_MS), "utcOffsetMinutes",

@@ -11,7 +11,7 @@ from selenium.webdriver.common.keys import Keys
 from .processes import wait_for
 
 ROW_HEIGHT = 20
-TIMELINE_AXIS_WIDTH = 64
+TIMELINE_AXIS_WIDTH = 76
 
 
 class Browser:

@@ -178,6 +178,12 @@ def test_hostile_names_stay_text(page, show, spawn):
     assert page.texts("img") == [] and "run" not in page.driver.title
 
 
+def test_a_source_directory_is_left_to_the_tooltip(page, show):
+    show([samples(0, 1, "python:get (/srv/app/views.py);operator/ (a)")])
+    assert set(page.texts(FUNCTIONS)) == {"get (views.py)", "operator/ (a)"}
+    assert page.hover_box(0.5, 2) == "get (/srv/app/views.py)"
+
+
 def test_the_deepest_frame_can_be_reached(page, show):
     show([samples(0, 1, ";".join(["recurse"] * 1000 + ["bottom"]))])
     page.press("/", "bottom", Keys.ENTER)

@@ -13,6 +13,7 @@ import { formatInstant } from "./units.js";
 
 /**
  * @typedef {object} Overview What cli/web/overview.c writes.
+ * @property {"core" | "thread"} loadUnit What one second in each second stands for.
  * @property {number} sinceMs
  * @property {number} untilMs
  * @property {number} stepMs

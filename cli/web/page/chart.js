@@ -5,7 +5,7 @@ import { formatClock, formatDay, hostOffsetMs } from "./units.js";
 
 /** @import { Overview, TimeRange } from "./api.js" */
 
-const AXIS_WIDTH = 64;
+const AXIS_WIDTH = 76;
 const AXIS_HEIGHT = 18;
 const TOP_MARGIN = 8;
 const DAY_SECONDS = 86400;
@@ -117,7 +117,7 @@ export class Chart {
     const { context } = this;
     context.textAlign = "right";
     for (const cores of [0, this.topCores / 2, this.topCores]) {
-      const unit = cores === 1 ? " core" : " cores";
+      const unit = ` ${this.overview.loadUnit}${cores === 1 ? "" : "s"}`;
       const label = `${Number(cores.toPrecision(3))}${cores === this.topCores ? unit : ""}`;
       context.fillStyle = themeColour("line");
       context.fillRect(AXIS_WIDTH, this.#yOf(cores), this.width, 1);
@@ -153,7 +153,7 @@ export class Chart {
     const left = this.xOf(sinceMs);
     const width = Math.max(1, this.xOf(untilMs) - left);
     context.fillStyle = context.strokeStyle = colour;
-    context.globalAlpha = 0.16;
+    context.globalAlpha = 0.1;
     context.fillRect(left, 0, width, this.bottom);
     context.globalAlpha = 1;
     context.strokeRect(left + 0.5, 0.5, width - 1, this.bottom);

@@ -1,10 +1,21 @@
-// describe.js - puts a box's figures into words, for the tooltip and the status line.
+// describe.js - puts a box's name and figures into words.
 
 import { FRAME_KINDS } from "./colours.js";
 import { formatChange, formatCount, formatDuration, formatShare } from "./units.js";
 
 /** @import { Box } from "./calltree.js" */
 /** @import { Profile } from "./profile.js" */
+
+/**
+ * A name without the directory of its source file, for where room is short.
+ * @param {string} name
+ */
+export function briefName(name) {
+  const start = name.lastIndexOf(" (") + 2;
+  const end = name.lastIndexOf("/") + 1;
+  const hasPath = start >= 2 && end > start && name.endsWith(")");
+  return hasPath ? name.slice(0, start) + name.slice(end) : name;
+}
 
 /**
  * @param {Profile} profile

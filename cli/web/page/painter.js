@@ -1,6 +1,7 @@
 // painter.js - lays out the boxes of a flame graph and paints those that are on the screen.
 
 import { changeColour, frameColour, themeColour } from "./colours.js";
+import { briefName } from "./describe.js";
 import { formatChange, formatShare } from "./units.js";
 
 /** @import { Box } from "./calltree.js" */
@@ -108,13 +109,14 @@ export class Painter {
     const letters = Math.floor(room / this.letterWidth);
     if (letters < 3) return;
 
+    const name = briefName(box.name);
     const middle = y + ROW_HEIGHT / 2;
     context.fillStyle = this.textColour;
     context.globalAlpha = opacity;
-    context.fillText(shorten(box.name, letters), x + TEXT_PADDING, middle, room);
+    context.fillText(shorten(name, letters), x + TEXT_PADDING, middle, room);
 
     const figure = figureOf(box);
-    if (box.name.length + figure.length + 2 > letters) return;
+    if (name.length + figure.length + 2 > letters) return;
     context.globalAlpha = opacity * 0.65;
     context.fillText(figure, x + TEXT_PADDING + room - figure.length * this.letterWidth, middle);
   }

@@ -1,6 +1,7 @@
 // table.js - the sortable table of functions, and the lists of one function's neighbours.
 
 import { frameColour } from "./colours.js";
+import { briefName } from "./describe.js";
 import { byId, make, swatch } from "./dom.js";
 import { changeState } from "./state.js";
 import { formatChange, formatCount, formatDuration, formatShare } from "./units.js";
@@ -27,7 +28,7 @@ const MAX_NEIGHBOURS = 50;
 function nameCell(profile, fn) {
   const name = profile.names[fn];
   const onclick = () => changeState({ fn: name, zoom: "", callers: "" });
-  const button = make("button", { title: name, onclick }, name);
+  const button = make("button", { title: name, onclick }, briefName(name));
   button.prepend(swatch(frameColour(profile.kinds[fn])));
   return make("td", { className: "name" }, button);
 }
@@ -144,8 +145,8 @@ export function showFunctions(profile, search, sort) {
  * @param {string | undefined} name
  */
 export function markFunction(name) {
-  for (const button of byId("functions").querySelectorAll("td button"))
-    button.closest("tr")?.classList.toggle("chosen", button.textContent === name);
+  for (const button of byId("functions").querySelectorAll("button"))
+    button.closest("tr")?.classList.toggle("chosen", button.title === name);
 }
 
 /**

@@ -136,7 +136,9 @@ export class Timeline {
     const step = Math.min(lastStep, Math.floor((ms - overview.sinceMs) / overview.stepMs));
     const rows = overview.series.flatMap(({ name, ns }, rank) => {
       const label = make("span", {}, swatch(colourOfSeries(overview, rank)), name);
-      return ns[step] ? [[label, `${coresAt(overview, ns, step).toFixed(2)} cores`]] : [];
+      return ns[step]
+        ? [[label, `${coresAt(overview, ns, step).toFixed(2)} ${overview.loadUnit}s`]]
+        : [];
     });
     const nothing = overview.recordedNs[step] ? "Idle" : "Not recorded";
     showTooltip(event, `${formatDay(ms)} ${formatClock(ms)}`, rows, rows.length ? "" : nothing);

@@ -12,7 +12,11 @@ const DURATION_UNITS = [
 /** @param {number} ns */
 export function formatDuration(ns) {
   if (ns === 0) return "0";
-  const [unit, length] = DURATION_UNITS.find(([, size, least]) => ns >= size * least) ?? ["ns", 1];
+  const rounded = Number(ns.toPrecision(3));
+  const [unit, length] = DURATION_UNITS.find(([, size, least]) => rounded >= size * least) ?? [
+    "ns",
+    1,
+  ];
   const value = ns / length;
   return `${value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0)} ${unit}`;
 }
