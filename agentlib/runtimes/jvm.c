@@ -2,6 +2,7 @@
 #include "agentlib/runtimes/jvm.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 
 #include "agentlib/runtimes/adapters.h"
 #include "agentlib/session.h"
@@ -69,6 +70,18 @@ static void on_thread_end(struct jvm_interface *tool, void *jni, void *thread, v
 	pthread_setspecific(jvm.jni_key, NULL);
 }
 
+/* HotSpot keeps each thread's JavaThread, which contains its JNIEnv, under a key of its own. */
+static uintptr_t find_jni_offset(void *jni)
+{
+	for (pthread_key_t key = 0; key < _POSIX_THREAD_KEYS_MAX; key++) {
+		uintptr_t offset = (uintptr_t)jni - (uintptr_t)pthread_getspecific(key);
+
+		if (offset > 0 && offset < jvm.facts[JVM_THREAD_SIZE])
+			return offset;
+	}
+	return 0;
+}
+
 static void on_vm_init(struct jvm_interface *tool, void *jni, void *thread, void *subject)
 {
 	int32_t count;
@@ -80,6 +93,7 @@ static void on_vm_init(struct jvm_interface *tool, void *jni, void *thread, void
 		CALL(tool, JVM_DEALLOCATE, classes);
 	}
 	on_thread_start(tool, jni, thread, subject);
+	jvm.jni_offset = find_jni_offset(jni);
 	jvm.live = true;
 }
 

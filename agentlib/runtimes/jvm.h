@@ -28,6 +28,11 @@ enum jvm_fact {
 	JVM_SYMBOL_BYTES,
 	JVM_CODE_LOW,
 	JVM_CODE_HIGH,
+	JVM_THREAD_STATE,
+	JVM_THREAD_ANCHOR,
+	JVM_ANCHOR_SP,
+	JVM_ANCHOR_PC,
+	JVM_THREAD_SIZE,
 	JVM_BODY_SIZE,
 	JVM_CONSTANTS_SIZE,
 	JVM_FACTS,
@@ -37,6 +42,7 @@ struct jvm {
 	void (*get_call_trace)(struct jvm_call_trace *trace, int32_t depth, void *ucontext);
 	uintptr_t facts[JVM_FACTS];
 	int release;
+	uintptr_t jni_offset;  /* Of the JNIEnv within a JavaThread; 0 if unknown. */
 	pthread_key_t jni_key; /* Asking the JVM for a thread's JNIEnv may allocate. */
 	atomic_bool live;
 };

@@ -63,7 +63,12 @@ struct jvm_call_trace {
 };
 
 enum {
+	JVM_TRACE_UNKNOWN_NOT_JAVA = -3,
+	JVM_TRACE_NOT_WALKABLE_NOT_JAVA = -4,
 	JVM_TRACE_UNKNOWN_JAVA = -5,
 	JVM_TRACE_NOT_WALKABLE_JAVA = -6,
 	JVM_TRACE_FAILURES = 10,
 };
+
+/* A value of JavaThreadState. */
+#define JVM_THREAD_IN_VM 6

@@ -21,6 +21,11 @@ static const char fact_names[JVM_FACTS][40] = {
 	[JVM_SYMBOL_BYTES] = "Symbol::_body",
 	[JVM_CODE_LOW] = "CodeCache::_low_bound",
 	[JVM_CODE_HIGH] = "CodeCache::_high_bound",
+	[JVM_THREAD_STATE] = "JavaThread::_thread_state",
+	[JVM_THREAD_ANCHOR] = "JavaThread::_anchor",
+	[JVM_ANCHOR_SP] = "JavaFrameAnchor::_last_Java_sp",
+	[JVM_ANCHOR_PC] = "JavaFrameAnchor::_last_Java_pc",
+	[JVM_THREAD_SIZE] = "JavaThread",
 	[JVM_BODY_SIZE] = "ConstMethod",
 	[JVM_CONSTANTS_SIZE] = "ConstantPool",
 };

@@ -60,6 +60,25 @@ static void retry_from_caller(const struct jvm *jvm, struct memory *memory,
 	trace->frame_count = failure;
 }
 
+/* On a call into the VM, generated code notes only its sp, and HotSpot fills in the pc if it ever
+ * needs it (JavaFrameAnchor::make_walkable). We do the same for the length of one walk. No other
+ * thread looks at the frames of a thread that is running in the VM. */
+static void retry_from_anchor(const struct jvm *jvm, struct jvm_call_trace *trace, void *ucontext)
+{
+	char *thread = (char *)trace->jni - jvm->jni_offset;
+	char *anchor = thread + jvm->facts[JVM_THREAD_ANCHOR];
+	const int32_t *state = (const int32_t *)(thread + jvm->facts[JVM_THREAD_STATE]);
+	const uintptr_t *sp = *(const uintptr_t **)(anchor + jvm->facts[JVM_ANCHOR_SP]);
+	volatile uintptr_t *pc = (uintptr_t *)(anchor + jvm->facts[JVM_ANCHOR_PC]);
+
+	if (*state != JVM_THREAD_IN_VM || !sp || *pc || !is_generated_code(jvm, sp[-1]))
+		return;
+
+	*pc = sp[-1];
+	jvm->get_call_trace(trace, DEPTH, ucontext);
+	*pc = 0;
+}
+
 static void add_frames(const struct jvm *jvm, struct memory *memory,
                        const struct jvm_call_trace *trace, struct profd_sample *sample)
 {
@@ -94,6 +113,8 @@ int jvm_sample(struct profd_sample *sample, void *ucontext, void *data)
 	jvm->get_call_trace(&trace, DEPTH, ucontext);
 	if (is_unwalkable(&trace))
 		retry_from_caller(jvm, &memory, &trace, ucontext);
+	if (trace.frame_count == JVM_TRACE_UNKNOWN_NOT_JAVA && jvm->jni_offset)
+		retry_from_anchor(jvm, &trace, ucontext);
 	if (trace.frame_count < 0)
 		return trace.frame_count >= -JVM_TRACE_FAILURES ? -trace.frame_count
 		                                                : JVM_UNKNOWN_FAILURE;

@@ -102,12 +102,6 @@ static bool read_call(struct lua_reader *r, const struct lua_walk *walk, struct 
 {
 	const struct lua_layout *layout = r->vm->layout;
 	uintptr_t slot = word(r, walk->frame + layout->call.function);
-	uintptr_t last = word(r, walk->state + layout->state.stack_last);
-
-	if (slot < word(r, walk->state + layout->state.stack) ||
-	    slot > last + (uintptr_t)EXTRA_STACK_SLOTS * LUA_VALUE_SIZE)
-		return false;
-
 	uint8_t type = u8(r, slot + LUA_VALUE_TYPE) & TYPE_VARIANT;
 
 	*call = (struct lua_call){ .function = word(r, slot), .pc = LUA_NO_PC };
@@ -124,6 +118,17 @@ static bool read_call(struct lua_reader *r, const struct lua_walk *walk, struct 
 	                       : word(r, call->function + layout->closure_body);
 	/* Bit 1 of the status marks a Lua function in 5.3, and a C function in 5.4. */
 	return is_51(r) || (bool)(u8(r, walk->frame + layout->call.status) & 2) == is_54(r);
+}
+
+/* A record that is being reused may still point into a stack that has since moved. */
+static bool points_into_stack(struct lua_reader *r, const struct lua_walk *walk)
+{
+	const struct lua_layout *layout = r->vm->layout;
+	uintptr_t slot = word(r, walk->frame + layout->call.function);
+	uintptr_t last = word(r, walk->state + layout->state.stack_last);
+
+	return slot >= word(r, walk->state + layout->state.stack) &&
+	       slot <= last + (uintptr_t)EXTRA_STACK_SLOTS * LUA_VALUE_SIZE;
 }
 
 static void step_outwards(struct lua_reader *r, struct lua_walk *walk)
@@ -151,7 +156,8 @@ static int begin(struct lua_reader *r, struct lua_walk *walk, const greg_t *regi
 
 	/* A record is filled in after it is pushed, and results overwrite its function before it
 	 * is popped. That time is the caller's. */
-	if (walk->frame != walk->bottom && !read_call(r, walk, &call)) {
+	if (walk->frame != walk->bottom &&
+	    !(points_into_stack(r, walk) && read_call(r, walk, &call))) {
 		r->memory.failed = false;
 		step_outwards(r, walk);
 	}
