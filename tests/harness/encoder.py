@@ -92,6 +92,7 @@ class Segment:
         self._epoch = epoch
         self._ids = {tag: {} for tag in DICTIONARIES}
         self._written = dict.fromkeys(DICTIONARIES, 0)
+        self._stacks = {}
         self._samples = []
         self._end = 0
         pairs = b"".join(_text(key) + _text(value) for key, value in (labels or {}).items())
@@ -115,10 +116,11 @@ class Segment:
         return self._id(FRAMES, (f.address, name, file, source, f.line, f.kind, f.flags))
 
     def _stack(self, frames):
-        stack = 0
-        for frame in frames.split() if isinstance(frames, str) else frames:
-            stack = self._id(STACKS, (stack, self._frame(frame)))
-        return stack
+        frames = tuple(frames.split() if isinstance(frames, str) else frames)
+        if frames and frames not in self._stacks:
+            entry = self._stack(frames[:-1]), self._frame(frames[-1])
+            self._stacks[frames] = self._id(STACKS, entry)
+        return self._stacks.get(frames, 0)
 
     def _thread(self, t):
         names = map(self._string, (t.comm, t.name or t.comm, t.unit, t.container))
