@@ -11,10 +11,11 @@
 #define GAPS_SHOWN 5
 #define GROUPS_SHOWN 12
 #define THREADS_SHOWN 15
-#define FUNCTIONS_SHOWN 25
-#define PATHS_SHOWN 5
+#define FUNCTIONS_SHOWN 20
+#define CALLERS_SHOWN 15
+#define PATHS_SHOWN 3
 #define WAKE_UPS_SHOWN 5
-#define INNER_FRAMES_SHOWN 12
+#define INNER_FRAMES_SHOWN 10
 #define OUTER_FRAMES_SHOWN 4
 
 struct thread_time {
@@ -37,29 +38,29 @@ struct waits {
 };
 
 /* The ids of the few greatest values that were offered, greatest first. */
-struct ranking {
+struct top_list {
 	size_t limit;
 	size_t count;
 	uint32_t ids[FUNCTIONS_SHOWN];
 	uint64_t values[FUNCTIONS_SHOWN];
 };
 
-static void rank(struct ranking *ranking, uint32_t id, uint64_t value)
+static void rank(struct top_list *top, uint32_t id, uint64_t value)
 {
-	size_t i = ranking->count;
+	size_t i = top->count;
 
-	if (value == 0 || (i == ranking->limit && value <= ranking->values[i - 1]))
+	if (value == 0 || (i == top->limit && value <= top->values[i - 1]))
 		return;
-	if (i == ranking->limit)
+	if (i == top->limit)
 		i--;
 	else
-		ranking->count++;
-	for (; i > 0 && ranking->values[i - 1] < value; i--) {
-		ranking->ids[i] = ranking->ids[i - 1];
-		ranking->values[i] = ranking->values[i - 1];
+		top->count++;
+	for (; i > 0 && top->values[i - 1] < value; i--) {
+		top->ids[i] = top->ids[i - 1];
+		top->values[i] = top->values[i - 1];
 	}
-	ranking->ids[i] = id;
-	ranking->values[i] = value;
+	top->ids[i] = id;
+	top->values[i] = value;
 }
 
 static int note_wake_up(struct waits *waits, const struct profile_event *event)
@@ -164,43 +165,49 @@ static void print_owner(const struct rendering *r, const uint32_t *frames, size_
 static void print_groups(const struct rendering *r)
 {
 	const struct profile *p = r->profile;
-	struct ranking ranking = { .limit = r->query->by.count ? FUNCTIONS_SHOWN : GROUPS_SHOWN };
+	struct top_list top = { .limit = r->query->by.count ? FUNCTIONS_SHOWN : GROUPS_SHOWN };
+	struct profile_value rest = profile_summary(p)->total;
 	uint32_t frames[PROFILE_DEPTH_MAX];
 
 	for (uint32_t id = 1; id < profile_node_count(p); id++)
 		if (profile_node(p, id)->depth == 1 + r->query->by.count)
-			rank(&ranking, id, profile_node(p, id)->total.ns);
+			rank(&top, id, profile_node(p, id)->total.ns);
 
 	fprintf(r->out, "\n%7s %10s  Process\n", "Share", amount_title(r));
-	for (size_t i = 0; i < ranking.count; i++) {
-		struct profile_value total = profile_node(p, ranking.ids[i])->total;
+	for (size_t i = 0; i < top.count; i++) {
+		struct profile_value total = profile_node(p, top.ids[i])->total;
 
+		rest.count -= total.count;
+		rest.ns -= total.ns;
 		fprintf(r->out, "%6.1f%% %10s  ", percent(r, total), amount(r, total).text);
-		print_owner(r, frames, profile_path(p, ranking.ids[i], frames));
+		print_owner(r, frames, profile_path(p, top.ids[i], frames));
 	}
+	if (rest.count > 0)
+		fprintf(r->out, "%6.1f%% %10s  (all others)\n", percent(r, rest),
+		        amount(r, rest).text);
 }
 
 static void print_threads(const struct rendering *r)
 {
 	const struct waits *waits = r->state;
-	struct ranking ranking = { .limit = THREADS_SHOWN };
+	struct top_list top = { .limit = THREADS_SHOWN };
 
 	/* Most threads lived equally long, so the busy ones come first. */
 	for (uint32_t id = 1; id < waits->thread_count; id++) {
 		const uint64_t *ns = waits->threads[id].ns;
 
-		rank(&ranking, id,
+		rank(&top, id,
 		     ns[SAMPLE_WALL_RUNNING] + ns[SAMPLE_WALL_RUNNABLE] +
 		             (ns[SAMPLE_WALL_BLOCKED] > 0));
 	}
-	if (ranking.count > 0)
+	if (top.count > 0)
 		fprintf(r->out, "\n%10s %10s %10s  Thread\n", "Running", "Runnable", "Blocked");
-	for (size_t i = 0; i < ranking.count; i++) {
-		const struct profile_thread *thread = profile_thread(r->profile, ranking.ids[i]);
+	for (size_t i = 0; i < top.count; i++) {
+		const struct profile_thread *thread = profile_thread(r->profile, top.ids[i]);
 
 		for (int kind = SAMPLE_WALL_RUNNING; kind <= SAMPLE_WALL_BLOCKED; kind++)
 			fprintf(r->out, "%10s ",
-			        human_duration(waits->threads[ranking.ids[i]].ns[kind]).text);
+			        human_duration(waits->threads[top.ids[i]].ns[kind]).text);
 		fprintf(r->out, " %s/%u\n", thread->thread_name, thread->tid);
 	}
 }
@@ -209,22 +216,21 @@ static void print_function_table(const struct rendering *r,
                                  const struct profile_function *functions, bool by_self)
 {
 	const struct profile *p = r->profile;
-	struct ranking ranking = { .limit = FUNCTIONS_SHOWN };
+	struct top_list top = { .limit = by_self ? FUNCTIONS_SHOWN : CALLERS_SHOWN };
 
 	for (uint32_t id = 1; id < profile_frame_count(p); id++)
 		if (profile_frame(p, id)->kind < FRAME_PROCESS)
-			rank(&ranking, id,
-			     by_self ? functions[id].self.ns : functions[id].total.ns);
-	if (ranking.count > 0)
+			rank(&top, id, by_self ? functions[id].self.ns : functions[id].total.ns);
+	if (top.count > 0)
 		fprintf(r->out, "\n%7s %7s %10s  Function, by %s\n", "Self", "Total",
 		        amount_title(r), by_self ? "its own time" : "time with its callees");
 
-	for (size_t i = 0; i < ranking.count; i++) {
-		const struct profile_function *f = &functions[ranking.ids[i]];
+	for (size_t i = 0; i < top.count; i++) {
+		const struct profile_function *f = &functions[top.ids[i]];
 
 		fprintf(r->out, "%6.1f%% %6.1f%% %10s  %s\n", percent(r, f->self),
 		        percent(r, f->total), amount(r, by_self ? f->self : f->total).text,
-		        profile_frame(p, ranking.ids[i])->name);
+		        profile_frame(p, top.ids[i])->name);
 	}
 }
 
@@ -252,17 +258,17 @@ static void print_path(const struct rendering *r, uint32_t node)
 static void print_paths(const struct rendering *r)
 {
 	const struct profile *p = r->profile;
-	struct ranking ranking = { .limit = PATHS_SHOWN };
+	struct top_list top = { .limit = PATHS_SHOWN };
 
 	for (uint32_t id = 1; id < profile_node_count(p); id++)
-		rank(&ranking, id, profile_node(p, id)->self.ns);
+		rank(&top, id, profile_node(p, id)->self.ns);
 
 	fprintf(r->out, "\n%7s %10s  Call path, innermost first\n", "Share", amount_title(r));
-	for (size_t i = 0; i < ranking.count; i++) {
-		struct profile_value self = profile_node(p, ranking.ids[i])->self;
+	for (size_t i = 0; i < top.count; i++) {
+		struct profile_value self = profile_node(p, top.ids[i])->self;
 
 		fprintf(r->out, "%6.1f%% %10s  ", percent(r, self), amount(r, self).text);
-		print_path(r, ranking.ids[i]);
+		print_path(r, top.ids[i]);
 	}
 }
 
@@ -270,15 +276,15 @@ static void print_wake_ups(const struct rendering *r)
 {
 	const struct waits *waits = r->state;
 	const struct wake_up *wake_ups = waits->wake_ups.items;
-	struct ranking ranking = { .limit = WAKE_UPS_SHOWN };
+	struct top_list top = { .limit = WAKE_UPS_SHOWN };
 
 	for (uint32_t id = 1; id < waits->wake_ups.count; id++)
-		rank(&ranking, id, wake_ups[id].value.ns);
-	if (ranking.count > 0)
+		rank(&top, id, wake_ups[id].value.ns);
+	if (top.count > 0)
 		fprintf(r->out, "\n%7s %10s  Wait, and who ended it\n", "Share", amount_title(r));
 
-	for (size_t i = 0; i < ranking.count; i++) {
-		const struct wake_up *w = &wake_ups[ranking.ids[i]];
+	for (size_t i = 0; i < top.count; i++) {
+		const struct wake_up *w = &wake_ups[top.ids[i]];
 		const struct profile_thread *waker = profile_thread(r->profile, w->waker_thread);
 
 		fprintf(r->out, "%6.1f%% %10s  ", percent(r, w->value), amount(r, w->value).text);

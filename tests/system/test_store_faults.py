@@ -3,13 +3,13 @@
 import contextlib
 import errno
 import os
-import random
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import PROFCTL, PROFD, profctl, report, run, wait_for, wait_for_cpu, workload
+from harness import PROFD, profctl, report, run, wait_for, wait_for_cpu, workload
+from harness.faults import kill_at_random
 
 
 def segments(daemon):
@@ -57,18 +57,7 @@ def test_sigkill_loses_only_what_was_not_yet_written(daemon, spawn):
 
 
 def test_sigkill_at_random_moments_keeps_all_that_was_flushed(daemon, spawn):
-    spinner = spawn(workload("spin"))
-    wait_for(lambda: report("-p", spinner.pid), "the first samples")
-    flusher = spawn("sh", "-c", 'while :; do "$0" report >/dev/null 2>&1; done', PROFCTL)
-    for _ in range(int(os.environ.get("PROFD_KILLS", 3))):
-        wait_for_cpu(spinner.pid, 0.02)
-        before = report("-p", spinner.pid, "--since", "1d").total
-        time.sleep(random.uniform(0, 0.05))
-        daemon.kill()
-        after = report("-p", spinner.pid, "--since", "1d")
-        assert after.total >= before and "damaged" not in after.result.stderr
-        daemon.start()
-    assert flusher.poll() is None
+    kill_at_random(daemon, spawn, times=3)
 
 
 def test_a_flipped_byte_costs_its_block_and_not_the_daemon(daemon, spawn):
