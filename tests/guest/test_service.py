@@ -70,6 +70,16 @@ def test_another_users_sandboxed_service_is_named(service):
     assert service.wait_for_stacks("--unit guarded").whole_share > 0.9
 
 
+def test_the_confined_daemon_finds_a_debug_file(service):
+    service.sh(
+        f"cd /opt; objcopy --only-keep-debug {SPIN} split.debug; "
+        f"objcopy --strip-all --add-gnu-debuglink=split.debug {SPIN} split; "
+        "systemd-run -q --wait --unit=split /opt/split 2; profctl report >/dev/null; "
+        "rm split.debug"
+    )
+    service.wait_for_stacks("--unit split")
+
+
 def test_a_container_is_named_and_can_be_selected(service):
     container = "c0ffee" + "0123456789" * 5 + "abcdef01"
     inside = f"mount -t tmpfs none /mnt; cp {SPIN} /mnt/app; echo 1 >> /mnt/app; exec /mnt/app 2"
