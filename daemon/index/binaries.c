@@ -20,7 +20,8 @@
 #define KEEP_UNUSED_NS (120 * NS_PER_S)
 #define MAX_SITE_ANSWERS 16384
 #define KEEP_ANSWER_NS (30 * NS_PER_S)
-#define RETRY_FAILURE_NS (60 * NS_PER_S)
+#define FIRST_RETRY_NS (2 * NS_PER_S)
+#define MAX_RETRY_NS (3600 * NS_PER_S)
 /* A watched file is still checked this often, in case a debug file has been installed. */
 #define RECHECK_NS (30 * NS_PER_S)
 #define TRIM_INTERVAL_NS (10 * NS_PER_S)
@@ -57,7 +58,8 @@ struct findings {
 	struct period periods[PERIODS_KEPT]; /* Newest first. */
 	int watch;                           /* Carries the newest period on. */
 	int failure;                         /* Of the last check, if the file could not be read. */
-	uint64_t failed_ns;
+	uint64_t retry_ns;
+	uint64_t retry_pause_ns;
 	struct check check;
 };
 
@@ -159,9 +161,9 @@ static void add_period(struct mapped_file *file, struct period period, int watch
 	f->watch = watch;
 }
 
-static bool is_lasting(int error)
+bool mapped_file_may_recover(int error)
 {
-	return error == 0 || error == -ENOEXEC || error == -EFBIG;
+	return error < 0 && error != -ENOENT && error != -ENOEXEC && error != -EFBIG;
 }
 
 static void note_failure(struct mapped_file *file, int error)
@@ -169,11 +171,16 @@ static void note_failure(struct mapped_file *file, int error)
 	const char *why = error == -ECHILD      ? "its indexer crashed"
 	                  : error == -ETIMEDOUT ? "reading it took too long"
 	                                        : strerror(-error);
+	struct findings *f = file->findings;
+	uint64_t now_ns = monotonic_ns();
 
-	if (!file->findings->failure)
-		log_warning("Frames in %s will have no names: %s.", file->path, why);
-	file->findings->failure = error;
-	file->findings->failed_ns = monotonic_ns();
+	if (!f->failure)
+		log_warning("Frames in %s have no names for now: %s.", file->path, why);
+	/* A file that wears the indexer out must not keep it busy. */
+	f->retry_pause_ns = 4 * MAX(f->retry_pause_ns, now_ns - f->check.started_ns);
+	f->retry_pause_ns = MIN(MAX(f->retry_pause_ns, FIRST_RETRY_NS), MAX_RETRY_NS);
+	f->retry_ns = now_ns + f->retry_pause_ns;
+	f->failure = error;
 }
 
 static void take_reply(struct mapped_file *file, const struct identify_reply *reply, int index_fd)
@@ -187,10 +194,11 @@ static void take_reply(struct mapped_file *file, const struct identify_reply *re
 	CLEANUP(answer_release)
 	struct answer answer =
 		reply->unchanged ? answer_ref(check->known) : answer_of_inode(f->inode);
-	if (!is_lasting(answer.error)) {
+	if (mapped_file_may_recover(answer.error)) {
 		note_failure(file, answer.error);
 		return;
 	}
+	f->failure = 0;
 
 	/* A JIT's file changes all the time, and is never ELF. */
 	bool in_time = reply->changed_ns <= check->site.mapped_ns || answer.error == -ENOEXEC;
@@ -267,8 +275,7 @@ static int submit_check(struct mapped_file *file, bool may_be_large)
 	snprintf(request.path, sizeof(request.path), "%s", file->path);
 	request.cache_slot = lend(&spec, file->owner->cache_dir);
 	request.inotify_slot = lend(&spec, file_watches_fd(file->owner->watches));
-	if (is_lasting(inode->identity.error) ||
-	    monotonic_ns() < inode->learned_ns + RETRY_FAILURE_NS)
+	if (!mapped_file_may_recover(inode->identity.error))
 		request.known = inode->identity;
 	answer_release(&check->known);
 	check->known = answer_of_inode(inode);
@@ -344,7 +351,7 @@ int mapped_file_resolve(struct mapped_file *file, const struct mapping_site *sit
 	}
 	if (f->check.job)
 		return -EINPROGRESS;
-	if (f->failure && monotonic_ns() < f->failed_ns + RETRY_FAILURE_NS)
+	if (f->failure && monotonic_ns() < f->retry_ns)
 		return f->failure;
 
 	f->check.site = *site;

@@ -1,6 +1,7 @@
 /* binaries.h - finds the index of the file behind a mapping, without ever blocking. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -33,7 +34,6 @@ struct mapping_site {
 	uint64_t start;
 	uint64_t end;
 	pid_t pid;
-	pid_t tid;          /* A thread that was alive lately. */
 	pid_t ancestors[4]; /* Nearest first, then 0. Their roots may serve once pid is gone. */
 };
 
@@ -60,6 +60,9 @@ const char *mapped_file_path(const struct mapped_file *file);
  *   other         it could not be read within the limits */
 int mapped_file_resolve(struct mapped_file *file, const struct mapping_site *site,
                         struct binary **ret);
+
+/* Whether to keep asking after this error. That costs little: new tries come ever more seldom. */
+bool mapped_file_may_recover(int error);
 
 struct binary *binary_ref(struct binary *binary);
 void binary_unref(struct binary *binary);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/hash.h"
 #include "daemon/index/index.h"
 
@@ -120,7 +119,6 @@ void known_inode_learn(struct contents *c, struct known_inode *known,
 	struct binary *previous = MOVE_PTR(known->binary);
 
 	known->identity = *identity;
-	known->learned_ns = monotonic_ns();
 	if (identity->error == 0)
 		known->identity.error = binary_get(c, identity, index_fd, &known->binary);
 	binary_unref(previous);

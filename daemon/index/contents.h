@@ -14,7 +14,6 @@ struct contents {
 struct known_inode {
 	struct file_identity identity;
 	struct binary *binary; /* NULL if nothing is known, or identity.error is set. */
-	uint64_t learned_ns;
 	uint64_t key;
 	unsigned refs;
 };

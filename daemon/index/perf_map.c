@@ -13,7 +13,7 @@
 #define MAX_MAP_BYTES (8 << 20)
 #define MAX_TOTAL_BYTES (32 << 20)
 #define MIN_PAUSE_NS (50 * NS_PER_MS)
-#define ABSENT_PAUSE_NS (2 * NS_PER_S)
+#define MAX_ABSENT_PAUSE_NS (2 * NS_PER_S)
 #define FAILED_PAUSE_NS (30 * NS_PER_S)
 #define MAX_READS_IN_A_ROW 20
 /* The more often a map is read, the fewer samples fall where a reused range has two possible
@@ -33,6 +33,7 @@ struct perf_map {
 	bool behind; /* Lines that are still unread may have replaced any that we hold. */
 	unsigned credit;
 	unsigned reads_in_a_row;
+	uint64_t absent_pause_ns;
 	uint64_t read_ns;     /* Of the last read that reached the end. */
 	uint64_t answered_ns; /* Samples up to here need no further read. */
 };
@@ -140,7 +141,9 @@ static void on_read(struct job_result *result, void *userdata)
 	map->reads_in_a_row = 0;
 	map->read_ns = map->answered_ns = reply->read_ns;
 	if (result->status == -ENOENT) {
-		map->answered_ns += ABSENT_PAUSE_NS;
+		map->absent_pause_ns =
+			MIN(2 * map->absent_pause_ns + MIN_PAUSE_NS, MAX_ABSENT_PAUSE_NS);
+		map->answered_ns += map->absent_pause_ns;
 	} else if (map->credit >= SAMPLES_PER_EXTRA_READ) {
 		map->credit -= SAMPLES_PER_EXTRA_READ;
 		schedule_read(map);

@@ -32,6 +32,7 @@ struct mapping {
 	struct binary *binary;    /* Set in MAPPING_INDEXED alone. */
 	uint32_t references;
 	uint8_t state;      /* enum mapping_state */
+	bool may_recover;   /* Its file is bad for a reason that may pass. */
 	bool replaced_code; /* It took the place of code that had been on a stack. */
 };
 

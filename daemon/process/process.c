@@ -11,9 +11,7 @@ struct process *process_new(struct processes *table, uint32_t pid, uint64_t sinc
 
 	if (!p)
 		return NULL;
-	*p = (struct process){
-		.table = table, .references = 1, .pid = pid, .live_tid = pid, .since_ns = since_ns
-	};
+	*p = (struct process){ .table = table, .references = 1, .pid = pid, .since_ns = since_ns };
 	process_renew_serial(p);
 	return p;
 }

@@ -28,7 +28,6 @@ struct process {
 	uint64_t serial; /* Tells its names from any other process's, or an earlier agent's. */
 	uint32_t pid;
 	uint32_t parent_pid;
-	uint32_t live_tid;       /* A thread that ran lately. */
 	uint64_t since_ns;       /* Its fork or exec; 0 if that was not seen. */
 	uint64_t may_be_dead_ns; /* From when to check; 0 while there is no reason to. */
 	char comm[COMM_BYTES];

@@ -181,7 +181,6 @@ void processes_apply(struct processes *all, const struct sideband_event *e)
 	} else if (e->type == SIDEBAND_LOST) {
 		apply_loss(all, e);
 	} else if (e->type == SIDEBAND_MAP && p) {
-		p->live_tid = e->tid;
 		processes_add_mapping(p, e);
 	} else if (e->type == SIDEBAND_RENAME && p) {
 		process_set_comm(p, e->comm);
@@ -209,7 +208,6 @@ struct process *processes_identify(struct processes *all, const struct sample_re
 		p->instance = sample->instance;
 		process_set_comm(p, sample->process_name);
 	}
-	p->live_tid = sample->tid;
 	if (p->cgroup_id != sample->cgroup_id) {
 		p->cgroup_id = sample->cgroup_id;
 		mirror_refresh(p);
@@ -301,8 +299,45 @@ static enum mapping_state state_after_failure(const struct mapping *m, int error
 	return error == -ENOENT ? MAPPING_FILE_IS_GONE : MAPPING_FILE_IS_BAD;
 }
 
+static int find_binary(const struct process *p, struct mapping *m)
+{
+	struct mapping_site site = { m->mapped_ns, m->start, m->end, (pid_t)p->pid, { 0 } };
+	const struct process *ancestor = p;
+	struct binary *binary = NULL;
+	uint64_t address = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(site.ancestors) && ancestor; i++) {
+		site.ancestors[i] = (pid_t)ancestor->parent_pid;
+		ancestor = processes_find(p->table, ancestor->parent_pid);
+	}
+
+	int r = mapped_file_resolve(m->file, &site, &binary);
+	if (r < 0)
+		return r;
+	if (index_mapping_address(binary->index, m->offset, m->end - m->start, &address) < 0) {
+		binary_unref(binary);
+		return -ENOEXEC;
+	}
+	m->binary = binary;
+	m->bias = m->start - address;
+	m->state = MAPPING_INDEXED;
+	return 0;
+}
+
+/* No sample waits for this, as it may well fail again. */
+static void retry_mapping(const struct process *p, struct mapping *m)
+{
+	int r = find_binary(p, m);
+
+	m->may_recover = mapped_file_may_recover(r);
+	if (r == 0)
+		mirror_refresh_all(p->table); /* Forks share the mapping. */
+}
+
 int process_resolve_mapping(struct process *p, struct mapping *m)
 {
+	if (m->may_recover)
+		retry_mapping(p, m);
 	if (m->state != MAPPING_UNRESOLVED)
 		return 0;
 	if (!m->file) {
@@ -310,31 +345,11 @@ int process_resolve_mapping(struct process *p, struct mapping *m)
 		return 0;
 	}
 
-	struct mapping_site site = { m->mapped_ns,  m->start,           m->end,
-		                     (pid_t)p->pid, (pid_t)p->live_tid, { 0 } };
-	const struct process *ancestor = p;
-	for (size_t i = 0; i < ARRAY_SIZE(site.ancestors) && ancestor; i++) {
-		site.ancestors[i] = (pid_t)ancestor->parent_pid;
-		ancestor = processes_find(p->table, ancestor->parent_pid);
-	}
-
-	struct binary *binary = NULL;
-	uint64_t address = 0;
-	int r = mapped_file_resolve(m->file, &site, &binary);
-	if (r == -EINPROGRESS)
+	int r = find_binary(p, m);
+	if (r == 0 || r == -EINPROGRESS)
 		return r;
-	if (r == 0 &&
-	    index_mapping_address(binary->index, m->offset, m->end - m->start, &address) < 0) {
-		binary_unref(binary);
-		r = -ENOEXEC;
-	}
-	if (r < 0) {
-		m->state = (uint8_t)state_after_failure(m, r);
-		return 0;
-	}
-	m->binary = binary;
-	m->bias = m->start - address;
-	m->state = MAPPING_INDEXED;
+	m->state = (uint8_t)state_after_failure(m, r);
+	m->may_recover = mapped_file_may_recover(r);
 	return 0;
 }
 

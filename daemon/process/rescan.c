@@ -14,7 +14,6 @@ static void merge(struct process *p, const struct scanned_process *scanned)
 
 	p->space_is_unknown = false;
 	p->parent_pid = (uint32_t)scanned->parent_pid;
-	p->live_tid = (uint32_t)scanned->live_tid;
 	if (scanned->live_tid != scanned->pid)
 		p->may_be_dead_ns = scanned->read_ns;
 	process_set_comm(p, scanned->comm);

@@ -58,7 +58,7 @@ def start_large_program_and_stop_its_indexer(daemon, spawn):
     raise AssertionError("the indexer was never caught at work")
 
 
-def test_an_indexer_that_hangs_and_then_crashes_costs_only_its_files_names(daemon, spawn):
+def test_an_indexer_that_hangs_and_then_crashes_costs_only_its_file_for_a_while(daemon, spawn):
     small = named("alpha")
     large, indexer = start_large_program_and_stop_its_indexer(daemon, spawn)
     status = proc_status(indexer)
@@ -71,20 +71,24 @@ def test_an_indexer_that_hangs_and_then_crashes_costs_only_its_files_names(daemo
     os.kill(indexer, signal.SIGKILL)
     large.send_signal(signal.SIGCONT)
     wait_for(lambda: "its indexer crashed" in daemon.log, "the warning")
-    wait_for_cpu(large.pid, BRIEF_S)
-    profile = report("-p", large.pid)
-    assert profile.total > 20 and "beta" not in profile.names
+
+    def recovered():
+        profile = report("-p", large.pid)
+        return profile.count("main", "burn", "beta") > 20 and profile
+
+    profile = wait_for(recovered, "another try", timeout=120, interval=0.5)
     assert any(name.startswith("large") and "+0x" in name for name in profile.names), profile
 
 
-def test_workers_that_are_killed_are_replaced(daemon):
+def test_workers_that_are_killed_are_replaced(daemon, spawn):
     run(named("alpha"), BRIEF_S)
     report()
     for pid in wait_for(lambda: workers(daemon), "a worker"):
-        os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: "profd-worker" not in run("ps", "-eo", "comm").stdout or report(), "their end")
-    run(named("beta"), BRIEF_S)
-    assert_named(report(), "alpha", "beta")
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: pid not in workers(daemon), "its end")
+    process = wait_until_running(spawn(named("beta")), "beta")
+    wait_for(lambda: report("-p", process.pid).count("main", "burn", "beta") > 20, "names")
 
 
 def test_a_damaged_index_in_the_cache_is_built_again(daemon):

@@ -75,7 +75,7 @@ static struct mapping map_file(const char *name)
 			1; /* Perf records have one even where it cannot be asked for. */
 	return (struct mapping){
 		.file = mapped_file_get(binaries, &id),
-		.site = { monotonic_ns(), start, start + 2 * PAGE, getpid(), getpid(), { 0 } },
+		.site = { monotonic_ns(), start, start + 2 * PAGE, getpid(), { 0 } },
 	};
 }
 
