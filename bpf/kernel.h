@@ -86,6 +86,7 @@ struct cred {
 
 struct kernfs_node {
 	const char *name;
+	__u64 id;
 };
 
 struct cgroup_subsys_state {
@@ -135,6 +136,10 @@ struct thread_struct {
 struct task_struct {
 	unsigned int flags;
 	unsigned int ptrace;
+	unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+	int exit_state;
+	int on_cpu;
+	void *stack;
 	unsigned int in_execve : 1;
 	int pid;
 	int tgid;
@@ -155,6 +160,15 @@ struct task_struct {
 	unsigned long sas_ss_size;
 	struct seccomp seccomp;
 	struct thread_struct thread;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
 };
 
 #pragma clang attribute pop

@@ -44,19 +44,26 @@ static __always_inline void read_user_registers(struct scratch *s, struct task_s
 	s->sample.tick.sp = s->regs.sp;
 }
 
-/* The thread's labels and span. Comes first among the words. */
+#define CONTEXT_WORDS (sizeof(struct agent_context) / sizeof(__u64))
+
+static __always_inline void count_context(struct scratch *s)
+{
+	s->sample.flags |= SAMPLE_HAS_CONTEXT;
+	s->word_count += CONTEXT_WORDS;
+}
+
+/* The thread's labels and span. */
 static __always_inline void add_context(struct scratch *s, const struct agent_registration *agent)
 {
+	__u64 *words = next_word(s, CONTEXT_WORDS);
 	const void *context = NULL;
 
-	if (!agent->context_offset)
+	if (!words || !agent->context_offset)
 		return;
 	bpf_probe_read_user(&context, sizeof(context),
 	                    (void *)(s->sample.tick.thread_pointer + (__u64)agent->context_offset));
-	if (!context || bpf_probe_read_user(s->words, sizeof(struct agent_context), context))
-		return;
-	s->sample.flags |= SAMPLE_HAS_CONTEXT;
-	s->word_count = sizeof(struct agent_context) / sizeof(__u64);
+	if (context && bpf_probe_read_user(words, sizeof(struct agent_context), context) == 0)
+		count_context(s);
 }
 
 /* bytes is what a helper that wrote kernel frames to next_word returned. */
@@ -99,8 +106,8 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 	s->sample.end = UNWIND_END_MISS;
 	if (p)
 		walk_user_stack(s, p);
-	if (s->sample.end == UNWIND_END_MISS)
-		hand_over_walk(s, task);
+	if (s->sample.end == UNWIND_END_MISS && add_walk_state(s))
+		send_snapshot(s, task);
 }
 
 /* No record tells of munmap. A change in the amount of code is the hint that brings the daemon

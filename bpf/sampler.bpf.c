@@ -1,6 +1,7 @@
 /* sampler.bpf.c - the programs that the kernel runs. */
 #include "bpf/sample.h"
 #include "bpf/signal.h"
+#include "bpf/wait_programs.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

@@ -140,8 +140,8 @@ static __always_inline void send_snapshot(struct scratch *s, struct task_struct 
 		send_other_go_stack(s, &g, sp);
 }
 
-/* Follows a miss: sends the stack, and appends the walk's state to the sample. */
-static __always_inline void hand_over_walk(struct scratch *s, struct task_struct *task)
+/* Follows a miss: appends the walk's state to the sample. False if no snapshot may follow. */
+static __always_inline bool add_walk_state(struct scratch *s)
 {
 	__u32 state_words = sizeof(struct unwind_state) / sizeof(__u64);
 	struct unwind_state *state = (struct unwind_state *)next_word(s, state_words);
@@ -151,9 +151,9 @@ static __always_inline void hand_over_walk(struct scratch *s, struct task_struct
 		if (s->sample.user_frames == 0)
 			push_frame(s);
 		s->sample.end = UNWIND_END_OVERLOAD;
-		return;
+		return false;
 	}
 	*state = s->walk.state;
 	s->word_count += state_words;
-	send_snapshot(s, task);
+	return true;
 }

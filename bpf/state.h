@@ -6,6 +6,7 @@
 
 /* Fixed before loading. */
 const volatile __u32 ring_bytes;
+const volatile __u32 possible_cpus;
 const volatile bool preempt_rt;
 
 /* Set by locate_daemon. */
@@ -50,6 +51,7 @@ struct scratch {
 	struct sample_record sample;
 	__u64 words[SAMPLE_WORDS];
 	struct walk walk;
+	struct stack_page_record page; /* For the sweep, which may sleep and so reserves nothing. */
 	struct cached_rule rule_cache[RULE_CACHE_SIZE];
 };
 

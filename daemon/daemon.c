@@ -17,11 +17,13 @@
 #include "daemon/sampler/clocks.h"
 #include "daemon/sampler/sampler.h"
 #include "daemon/sampler/sideband.h"
+#include "daemon/sampler/waits.h"
 #include "daemon/workers/workers.h"
 #include "proto/paths.h"
 
 #define IDLE_TICK_NS NS_PER_S
 #define RECORDING_TICK_NS (100 * NS_PER_MS)
+#define SWEEP_INTERVAL_NS (60 * NS_PER_S)
 #define TRIM_INTERVAL_NS (5 * NS_PER_S)
 
 /* The ring is mapped twice over, and so counts twice in the daemon's resident memory. */
@@ -53,6 +55,17 @@ static uint32_t followers_of_child(uint32_t parent_pid, void *userdata)
 static uint64_t wanted_period_ns(const struct process *p, void *userdata)
 {
 	return captures_wanted_period_ns(&((struct daemon *)userdata)->captures, p);
+}
+
+static uint64_t wanted_wait_period_ns(const struct process *p, void *userdata)
+{
+	return captures_wanted_wait_period_ns(&((struct daemon *)userdata)->captures, p);
+}
+
+static void on_sweep_batch(void *userdata)
+{
+	catch_up(userdata);
+	schedule_round(userdata);
 }
 
 static void on_cpu_online(unsigned cpu, void *userdata)
@@ -109,6 +122,11 @@ static void maintain(struct daemon *d, uint64_t now_ns)
 	processes_maintain(&d->processes, now_ns);
 	if (d->history)
 		history_maintain(d->history, now_ns, sideband_online_cpus(d->sideband));
+
+	if (d->history && now_ns - d->swept_ns > SWEEP_INTERVAL_NS) {
+		d->swept_ns = now_ns;
+		waits_sweep(d->waits);
+	}
 
 	if (now_ns - d->trimmed_ns < TRIM_INTERVAL_NS)
 		return;
@@ -192,11 +210,12 @@ static int connect_parts(struct daemon *d)
 	d->processes = (struct processes){
 		.workers = d->workers,
 		.sampler = d->sampler,
+		.waits = d->waits,
 		.binaries = d->binaries,
 		.perf_maps = d->perf_maps,
 		.agent_host = d->agent_host,
 		.hooks = { catch_up, schedule_round, on_agents_changed, followers_of_child,
-		           wanted_period_ns, d },
+		           wanted_period_ns, wanted_wait_period_ns, d },
 	};
 	d->captures = (struct captures){
 		.environment = { .sources = { d->kernel_symbols, &d->cgroups },
@@ -234,7 +253,7 @@ int daemon_new(sd_event *event, struct config *config, bool is_private, struct d
 	}
 	d->event = event;
 	d->config = config;
-	d->start_ns = d->maintained_ns = d->trimmed_ns = monotonic_ns();
+	d->start_ns = d->maintained_ns = d->trimmed_ns = d->swept_ns = monotonic_ns();
 
 	int r = workers_new(event, &d->workers);
 	if (r < 0)
@@ -249,6 +268,7 @@ int daemon_new(sd_event *event, struct config *config, bool is_private, struct d
 
 	if ((r = add_sources(d)) < 0 || (r = add_naming(d)) < 0 ||
 	    (r = clocks_new(d->workers, d->sampler, &d->clocks)) < 0 ||
+	    (r = waits_new(event, d->sampler, on_sweep_batch, d, &d->waits)) < 0 ||
 	    (r = agent_host_new(config, &d->agent_host)) < 0 || (r = connect_parts(d)) < 0)
 		return log_failure(r, "Cannot start: %s.", strerror(-r));
 
@@ -285,6 +305,7 @@ void daemon_free(struct daemon *d)
 	}
 	history_free(d->history);
 	clocks_free(d->clocks);
+	waits_free(d->waits);
 	captures_release(&d->captures);
 	pipeline_free(d->pipeline);
 	processes_release(&d->processes);

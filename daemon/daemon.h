@@ -13,6 +13,7 @@ struct daemon {
 	struct workers *workers;
 	struct sampler *sampler;
 	struct clocks *clocks;
+	struct waits *waits;
 	struct sideband *sideband;
 	struct binaries *binaries;
 	struct kernel_symbols *kernel_symbols;
@@ -34,6 +35,7 @@ struct daemon {
 	uint64_t start_ns;
 	uint64_t maintained_ns;
 	uint64_t trimmed_ns;
+	uint64_t swept_ns;
 };
 
 /* Takes the config. A private daemon keeps no history and serves one recording. Logs its failures.

@@ -13,4 +13,4 @@ $(BPF_SKELETON): $(BUILD)/obj/bpf/sampler.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name sampler_bpf > $@
 
-$(BUILD)/obj/daemon/sampler/sampler.o: $(BPF_SKELETON)
+$(BUILD)/obj/daemon/sampler/sampler.o $(BUILD)/obj/daemon/sampler/waits.o: $(BPF_SKELETON)

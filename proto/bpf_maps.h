@@ -9,6 +9,8 @@
 #define BPF_MAX_RULE_PAGES 32768
 #define BPF_MAX_RULES 32768
 #define BPF_MAX_CGROUPS 4096
+#define BPF_MAX_WAIT_TARGETS 8192
+#define BPF_MAX_WAITING_THREADS 16384
 #define BPF_MAX_ADMISSIONS 4096
 
 #define COMM_BYTES 16
@@ -50,6 +52,12 @@ struct process_entry {
 	__u32 padding;
 	struct agent_registration agent;
 	struct mapping_entry mappings[BPF_MAX_MAPPINGS]; /* Sorted by start. */
+};
+
+/* Keyed by pid: a process whose waits are recorded. */
+struct wait_target {
+	__u64 period_ns;
+	__u64 since_ns;
 };
 
 #define RULE_PAGE_SHIFT 12
@@ -105,6 +113,7 @@ struct sampler_counters {
 	__u64 ring_full[SAMPLE_CLOCKS];
 	__u64 excluded;
 	__u64 snapshots;
-	__u64 padding[2];
+	__u64 untracked_waits; /* Of threads for which the table had no room. */
+	__u64 padding;
 };
 _Static_assert(sizeof(struct sampler_counters) == 64, "the daemon maps an array of these");

@@ -10,6 +10,7 @@ enum record_type {
 	RECORD_STACK_PAGE,
 	RECORD_CGROUP,
 	RECORD_VERDICT,
+	RECORD_WAIT_END,
 };
 
 #define SAMPLE_MAX_KERNEL_FRAMES 127
@@ -25,16 +26,41 @@ enum sample_flag {
 	SAMPLE_UNJUDGED = 1 << 6, /* It may be excluded, so none of its memory was read. */
 };
 
+enum sample_role {
+	ROLE_TICK,
+	ROLE_WAIT,
+	ROLE_STACK_AHEAD, /* Of a wait that has begun; a wait_end_record will give its times. */
+	ROLE_WAKER,       /* Of the thread that ended the wait with the same wake_ns. */
+};
+
+/* A thread is blocked from begin_ns to wake_ns, and then waits for a CPU. A weight is the length
+ * of its part, or more if that stands for others, or 0 if it is not to be recorded. */
+struct wait_times {
+	__u64 begin_ns;
+	__u64 wake_ns;
+	__u64 end_ns;
+	__u64 blocked_weight_ns;
+	__u64 runnable_weight_ns;
+};
+
+struct wait_end_record {
+	__u8 type;
+	__u8 padding[3];
+	__u32 tid;
+	struct wait_times times;
+};
+
 /* Followed by, in 64-bit words:
+ *   a struct wait_times, unless the role is ROLE_TICK;
  *   a struct agent_context, with SAMPLE_HAS_CONTEXT;
  *   the kernel frames, innermost first;
  *   the user frames' unwind_lookup_pc, innermost first, each with its sp if SAMPLE_HAS_SP;
  *   with UNWIND_END_MISS, the struct unwind_state of the next frame. */
 struct sample_record {
 	__u8 type;
-	__u8 clock; /* enum sample_clock */
-	__u8 end;   /* enum unwind_end */
-	__u8 padding;
+	__u8 clock;    /* enum sample_clock */
+	__u8 end;      /* enum unwind_end */
+	__u8 role;     /* enum sample_role */
 	__u16 flags;   /* enum sample_flag */
 	__u16 scratch; /* Whose stack pages, sent just before, belong to this sample. */
 	__u16 kernel_frames;

@@ -2,9 +2,11 @@
 #include "daemon/capture/capture.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/utsname.h>
 #include <systemd/sd-id128.h>
 
+#include "daemon/capture/wall.h"
 #include "daemon/config.h"
 #include "daemon/process/cgroups.h"
 #include "daemon/process/enrolment.h"
@@ -20,7 +22,13 @@ struct capture {
 	struct recording_writer *writer;
 	struct encoder *encoder;
 	struct buffer bytes;
+	struct wakers wakers;
 };
+
+static bool is_wall(const struct capture *c)
+{
+	return c->spec.record.event == CONTROL_EVENT_WALL;
+}
 
 static int new_writer(const struct capture *c, struct recording_writer **ret)
 {
@@ -44,8 +52,7 @@ static int new_writer(const struct capture *c, struct recording_writer **ret)
 		.boot_id = sd_id128_to_string(boot, boot_id),
 		.labels = labels,
 		.label_count = config->label_count,
-		.event =
-			c->spec.record.event == CONTROL_EVENT_WALL ? RECORDING_WALL : RECORDING_CPU,
+		.event = is_wall(c) ? RECORDING_WALL : RECORDING_CPU,
 		.period_ns = c->spec.record.period_ns,
 	};
 	return recording_writer_new(&header, ret);
@@ -73,6 +80,7 @@ static int begin_segment(struct capture *c, bool last_block_was_lost)
 		c->spec.sink.end_segment(c->spec.sink.userdata);
 	encoder_free(c->encoder);
 	recording_writer_free(c->writer);
+	memset(&c->wakers, 0, sizeof(c->wakers));
 	c->encoder = encoder;
 	c->writer = MOVE_PTR(writer);
 	return 0;
@@ -122,6 +130,59 @@ bool capture_selects(const struct capture *c, const struct process *p)
 	return target_matches_process(&c->spec.record.target, &described);
 }
 
+/* The history's, for a process whose agent asks for it. */
+static uint64_t agents_wait_period_ns(const struct capture *c, const struct process *p)
+{
+	if (!enrolment_wants_wall(p))
+		return 0;
+	return enrolment_interval_ns(p) ? enrolment_interval_ns(p) : c->spec.record.period_ns;
+}
+
+uint64_t capture_wait_period_ns(const struct capture *c, const struct process *p)
+{
+	const struct target *target = &c->spec.record.target;
+
+	if (c->spec.is_history)
+		return agents_wait_period_ns(c, p);
+	if (!is_wall(c))
+		return 0;
+
+	/* A sleeping process shows its cgroup only once it is swept. */
+	bool may_match = p->cgroup_id == 0 && target->units.count + target->containers.count > 0;
+	bool leads_to_command =
+		(p->followers_after_exec & c->follower_bit) ||
+		(target->kind == TARGET_CHILDREN && p->pid == (uint32_t)c->spec.requester.pid);
+	return may_match || leads_to_command || capture_selects(c, p) ? c->spec.record.period_ns
+	                                                              : 0;
+}
+
+static bool may_see(const struct capture *c, const struct sample_record *r)
+{
+	const struct requester *who = &c->spec.requester;
+
+	return who->is_privileged || (r->owner_uid == who->uid && r->owner_gid == who->gid);
+}
+
+static bool selects_thread(const struct capture *c, const struct sample *sample)
+{
+	return may_see(c, sample->record) &&
+	       target_matches_thread(&c->spec.record.target, sample->record->tid) &&
+	       capture_selects(c, sample->process);
+}
+
+/* A waker may be of any process, and whose wait it ended shows only later. */
+static uint64_t wait_interval_ns(const struct capture *c, const struct sample *sample)
+{
+	bool is_waker = sample->record->role == ROLE_WAKER;
+
+	if (c->spec.is_history)
+		return is_waker ? c->spec.record.period_ns
+		                : agents_wait_period_ns(c, sample->process);
+	return is_wall(c) && (is_waker ? may_see(c, sample->record) : selects_thread(c, sample))
+	               ? c->spec.record.period_ns
+	               : 0;
+}
+
 static uint64_t thinned_weight_ns(const struct sample_record *r, uint64_t period_ns)
 {
 	return sample_is_due(r->phase_ns, r->weight_ns, period_ns) ? MAX(r->weight_ns, period_ns)
@@ -131,8 +192,9 @@ static uint64_t thinned_weight_ns(const struct sample_record *r, uint64_t period
 uint64_t capture_weight_ns(const struct capture *c, const struct sample *sample)
 {
 	const struct sample_record *r = sample->record;
-	const struct requester *who = &c->spec.requester;
 
+	if (sample->wait)
+		return wait_interval_ns(c, sample);
 	if (c->spec.is_history) {
 		if (!(r->flags & SAMPLE_FOR_HISTORY))
 			return 0;
@@ -143,12 +205,7 @@ uint64_t capture_weight_ns(const struct capture *c, const struct sample *sample)
 
 	if (r->clock == CLOCK_HISTORY || r->time_ns < c->start_ns || r->time_ns > c->stop_ns)
 		return 0;
-	if (!who->is_privileged && (r->owner_uid != who->uid || r->owner_gid != who->gid))
-		return 0;
-	if (!target_matches_thread(&c->spec.record.target, r->tid) ||
-	    !capture_selects(c, sample->process))
-		return 0;
-	return thinned_weight_ns(r, c->spec.record.period_ns);
+	return selects_thread(c, sample) ? thinned_weight_ns(r, c->spec.record.period_ns) : 0;
 }
 
 static bool is_congested(const struct capture *c)
@@ -174,6 +231,19 @@ static bool write_block(struct capture *c)
 	return (r != 0 || recording_writer_full(c->writer)) && begin_segment(c, r < 0) == 0;
 }
 
+/* The history takes a tick twice for an agent that asks for wall-clock samples, once for each view.
+ */
+static void add_tick(struct capture *c, const struct sample *sample, struct recording_sample *entry)
+{
+	if (!is_wall(c))
+		recording_writer_sample(c->writer, entry);
+	if (is_wall(c) || (c->spec.is_history && enrolment_wants_wall(sample->process))) {
+		entry->kind = SAMPLE_WALL_RUNNING;
+		entry->interval_ns = c->spec.is_history ? entry->weight_ns : 0;
+		recording_writer_sample(c->writer, entry);
+	}
+}
+
 void capture_add(struct capture *c, const struct sample *sample, uint64_t weight_ns)
 {
 	struct recording_sample entry = { .time_ns = sample->record->time_ns,
@@ -186,7 +256,16 @@ void capture_add(struct capture *c, const struct sample *sample, uint64_t weight
 	}
 
 	encoder_describe(c->encoder, sample, &entry);
-	recording_writer_sample(c->writer, &entry);
+	if (!sample->wait) {
+		add_tick(c, sample, &entry);
+	} else if (sample->record->role == ROLE_WAKER) {
+		wall_note_waker(&c->wakers, sample->wait, &entry);
+	} else {
+		entry.interval_ns = c->spec.is_history ? weight_ns : 0;
+		wall_add_wait(c->writer, &c->wakers,
+		              &(struct wall_window){ c->start_ns, c->stop_ns, weight_ns },
+		              sample->wait, &entry);
+	}
 	if (recording_writer_block_full(c->writer) || recording_writer_full(c->writer))
 		write_block(c);
 }

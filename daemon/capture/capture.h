@@ -56,7 +56,12 @@ const struct capture_spec *capture_spec(const struct capture *c);
 
 bool capture_selects(const struct capture *c, const struct process *p);
 
-/* The weight with which the capture takes the sample; 0 if it does not. */
+/* The interval at which it wants the process's waits, or may once more is known; 0 if not at all.
+ */
+uint64_t capture_wait_period_ns(const struct capture *c, const struct process *p);
+
+/* The weight with which the capture takes the sample, or for a wait its interval; 0 if it does not.
+ */
 uint64_t capture_weight_ns(const struct capture *c, const struct sample *sample);
 void capture_add(struct capture *c, const struct sample *sample, uint64_t weight_ns);
 void capture_count_loss(struct capture *c, const char *name, uint64_t count);

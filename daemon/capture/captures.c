@@ -11,6 +11,7 @@
 #include "daemon/process/mirror.h"
 #include "daemon/sampler/clocks.h"
 #include "daemon/sampler/sampler.h"
+#include "daemon/sampler/waits.h"
 
 void captures_release(struct captures *all)
 {
@@ -66,6 +67,34 @@ uint64_t captures_wanted_period_ns(const struct captures *all, const struct proc
 	return period_ns;
 }
 
+uint64_t captures_wanted_wait_period_ns(const struct captures *all, const struct process *p)
+{
+	uint64_t period_ns = 0;
+
+	for (size_t i = 0; i < CAPTURES_MAX && all->follows_waits; i++)
+		if (all->slots[i])
+			period_ns =
+				shorter_period(period_ns, capture_wait_period_ns(all->slots[i], p));
+	return period_ns;
+}
+
+/* A stopped capture still needs its last sweep. */
+static int adjust_waits(struct captures *all, bool agents_ask)
+{
+	bool wanted = agents_ask;
+
+	for (size_t i = 0; i < CAPTURES_MAX; i++)
+		wanted |= all->slots[i] &&
+		          capture_spec(all->slots[i])->record.event == CONTROL_EVENT_WALL;
+	if (wanted == all->follows_waits)
+		return 0;
+
+	int r = waits_enable(all->processes->waits, wanted);
+	all->follows_waits = wanted && r == 0;
+	mirror_refresh_all(all->processes);
+	return r;
+}
+
 static bool has_history(const struct captures *all)
 {
 	for (size_t i = 0; i < CAPTURES_MAX; i++)
@@ -77,7 +106,7 @@ static bool has_history(const struct captures *all)
 int captures_adjust(struct captures *all)
 {
 	struct sampler *sampler = all->processes->sampler;
-	bool keeps_history = has_history(all), hook_syscalls = false;
+	bool keeps_history = has_history(all), hook_syscalls = false, agents_want_waits = false;
 	uint64_t period_ns = 0;
 	struct process *p;
 
@@ -87,6 +116,7 @@ int captures_adjust(struct captures *all)
 	sampler_set_unknown_period(sampler, period_ns);
 
 	MAP_FOREACH(p, &all->processes->with_agent) {
+		agents_want_waits |= keeps_history && enrolment_wants_wall(p);
 		if (keeps_history)
 			period_ns = shorter_period(period_ns, enrolment_interval_ns(p));
 		if ((agent_settings(p->agent)->registration.flags & AGENT_WANTS_SIGNALS) &&
@@ -99,7 +129,8 @@ int captures_adjust(struct captures *all)
 	if (r < 0)
 		log_debug("Samples inside system calls get no runtime frames: %s.", strerror(-r));
 	all->fast_period_ns = period_ns;
-	return clocks_set_period(all->clocks, CLOCK_FAST, period_ns);
+	r = adjust_waits(all, agents_want_waits);
+	return r < 0 ? r : clocks_set_period(all->clocks, CLOCK_FAST, period_ns);
 }
 
 static size_t slot_of(const struct captures *all, const struct capture *c)
@@ -126,8 +157,12 @@ int captures_start(struct captures *all, const struct capture_spec *spec, struct
 
 	for (size_t i = 0; i < roots->count; i++)
 		processes_follow_tree(all->processes, roots->items[i], 1U << slot);
-	mirror_refresh_all(all->processes);
+	/* A command inherits from the client that its waits are followed. */
+	if (spec->record.target.kind == TARGET_CHILDREN &&
+	    !processes_find(all->processes, (uint32_t)spec->requester.pid))
+		processes_add_unknown(all->processes, (uint32_t)spec->requester.pid);
 	r = captures_adjust(all);
+	mirror_refresh_all(all->processes);
 	if (r < 0) {
 		captures_remove(all, all->slots[slot]);
 		return r;
@@ -155,6 +190,10 @@ void captures_remove(struct captures *all, struct capture *c)
 		all->slots[i] = NULL;
 	}
 	capture_free(c);
+	if (all->follows_waits) {
+		captures_adjust(all);
+		mirror_refresh_all(all->processes);
+	}
 }
 
 bool captures_want(const struct captures *all, const struct sample *sample)
@@ -187,6 +226,9 @@ void captures_count_losses(struct captures *all)
 			capture_spec(all->slots[i])->is_history ? CLOCK_HISTORY : CLOCK_FAST;
 		capture_count_loss(all->slots[i], "ring_full",
 		                   now.ring_full[clock] - all->ring_full[clock]);
+		capture_count_loss(all->slots[i], "untracked_waits",
+		                   now.untracked_waits - all->untracked_waits);
 	}
+	all->untracked_waits = now.untracked_waits;
 	memcpy(all->ring_full, now.ring_full, sizeof(all->ring_full));
 }

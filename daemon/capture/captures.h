@@ -16,7 +16,9 @@ struct captures {
 
 	struct capture *slots[CAPTURES_MAX];
 	uint64_t ring_full[SAMPLE_CLOCKS]; /* As last passed on. */
+	uint64_t untracked_waits;
 	uint64_t fast_period_ns;
+	bool follows_waits;
 };
 
 void captures_release(struct captures *all);
@@ -26,7 +28,7 @@ int captures_start(struct captures *all, const struct capture_spec *spec, struct
 void captures_stop(struct captures *all, struct capture *c);
 void captures_remove(struct captures *all, struct capture *c);
 
-/* Sets the fast clock and the system call hook to what captures, agents and config now ask. */
+/* Sets the fast clock and the hooks to what captures, agents and config now ask. */
 int captures_adjust(struct captures *all);
 
 bool captures_want(const struct captures *all, const struct sample *sample);
@@ -35,9 +37,10 @@ void captures_deliver(struct captures *all, const struct sample *sample);
 /* Passes on to each capture what the sampler has had to drop. */
 void captures_count_losses(struct captures *all);
 
-/* The two process_hooks of the same names. */
+/* The process_hooks of the same names. */
 uint32_t captures_followers_of_child(const struct captures *all, uint32_t parent_pid);
 uint64_t captures_wanted_period_ns(const struct captures *all, const struct process *p);
+uint64_t captures_wanted_wait_period_ns(const struct captures *all, const struct process *p);
 
 /* The captures other than the history. */
 size_t captures_recording_count(const struct captures *all);

@@ -9,6 +9,7 @@
 #include "daemon/agents/splice.h"
 #include "daemon/capture/frames.h"
 #include "daemon/index/index.h"
+#include "daemon/index/kernel_symbols.h"
 #include "daemon/process/cgroups.h"
 #include "daemon/process/process.h"
 #include "proto/recording_writer.h"
@@ -130,6 +131,30 @@ static uint32_t spliced_stack(struct encoder *e, const struct sample *sample, si
 	return stack;
 }
 
+/* A stack taken in a tracepoint ends in the sampler's own frames. Its program may be too new to
+ * have a name. */
+static bool is_tracing_frame(const struct kernel_symbols *symbols, uint64_t pc)
+{
+	const char *name = kernel_symbols_name(symbols, pc);
+
+	return !name || strstr(name, "bpf_") || strstr(name, "__traceiter_");
+}
+
+static uint32_t add_kernel_frames(struct encoder *e, const struct sample *sample, uint32_t stack)
+{
+	struct kernel_symbols *symbols = e->sources.kernel_symbols;
+	size_t count = symbols ? sample->record->kernel_frames : 0, first = 0;
+
+	while (sample->wait && first < count &&
+	       is_tracing_frame(symbols, sample->kernel_frames[first]))
+		first++;
+	for (size_t i = count; i-- > first;)
+		stack = extend(e, stack,
+		               frame_of_kernel_pc(&e->dictionary, symbols,
+		                                  sample->kernel_frames[i] - (i > 0)));
+	return stack;
+}
+
 static uint32_t whole_stack(struct encoder *e, const struct sample *sample)
 {
 	const struct agent *agent = sample->process->agent;
@@ -140,11 +165,7 @@ static uint32_t whole_stack(struct encoder *e, const struct sample *sample)
 
 	uint32_t stack = has_runtime ? spliced_stack(e, sample, sample->stack->count)
 	                             : native_stack(e, sample);
-	for (size_t i = e->sources.kernel_symbols ? sample->record->kernel_frames : 0; i-- > 0;)
-		stack = extend(e, stack,
-		               frame_of_kernel_pc(&e->dictionary, e->sources.kernel_symbols,
-		                                  sample->kernel_frames[i] - (i > 0)));
-	return stack;
+	return add_kernel_frames(e, sample, stack);
 }
 
 static uint32_t thread_of(struct encoder *e, const struct sample_record *r)

@@ -14,6 +14,7 @@
 #include "daemon/daemon.h"
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/process/rescan.h"
+#include "daemon/sampler/waits.h"
 
 #define REQUEST_TIMEOUT_NS (5 * NS_PER_S)
 #define SCAN_TIMEOUT_NS (5 * NS_PER_S)
@@ -25,7 +26,8 @@
 
 enum state {
 	READING,
-	AWAITING_SCAN, /* For /proc to show which processes exist. */
+	AWAITING_SCAN,  /* For /proc to show which processes exist. */
+	AWAITING_SWEEP, /* For the waits that are still open, before a flush or the end. */
 	AWAITING_FLUSH,
 	RECORDING,
 	FINISHING, /* For the samples taken before the end to come through. */
@@ -95,11 +97,6 @@ static void start_recording(struct connection *c)
 	const struct target_ids *pids = &spec.record.target.pids;
 	struct control_problem message;
 
-	if (spec.record.event == CONTROL_EVENT_WALL) {
-		refuse(c,
-		       "This version of profd cannot sample wall-clock time. Leave out -e wall.");
-		return;
-	}
 	if (!access_check(&c->who, c->daemon->config->agents.max_frequency_hz, &spec.record,
 	                  &message)) {
 		refuse(c, message.text);
@@ -121,6 +118,12 @@ static void start_recording(struct connection *c)
 	daemon_wake(c->daemon);
 }
 
+static void sweep(struct connection *c)
+{
+	waits_sweep(c->daemon->waits);
+	enter(c, AWAITING_SWEEP);
+}
+
 static void serve_request(struct connection *c, size_t len)
 {
 	struct daemon *d = c->daemon;
@@ -133,7 +136,7 @@ static void serve_request(struct connection *c, size_t len)
 	} else if (c->request.verb == CONTROL_FLUSH) {
 		/* Whoever cannot read the history has no use for making it grow. */
 		if (d->history && c->who.is_privileged)
-			enter(c, AWAITING_FLUSH);
+			sweep(c);
 		else
 			answer(c, NULL);
 	} else if (c->request.verb == CONTROL_RECORD &&
@@ -186,7 +189,10 @@ static void flush_capture(struct connection *c)
 static void stop_recording(struct connection *c)
 {
 	captures_stop(&c->daemon->captures, c->capture);
-	enter(c, FINISHING);
+	if (c->request.record.event == CONTROL_EVENT_WALL)
+		sweep(c);
+	else
+		enter(c, FINISHING);
 	pipeline_drain(c->daemon->pipeline);
 }
 
@@ -233,12 +239,15 @@ bool connection_advance(struct connection *c, bool is_tick)
 		advance_reading(c);
 	if (c->state == AWAITING_SCAN)
 		advance_awaiting_scan(c);
+	if (c->state == RECORDING)
+		advance_recording(c, is_tick);
+	if (c->state == AWAITING_SWEEP &&
+	    (!waits_is_sweeping(c->daemon->waits) || has_lasted(c, FINISH_TIMEOUT_NS)))
+		enter(c, c->capture ? FINISHING : AWAITING_FLUSH);
 	if (c->state == AWAITING_FLUSH && is_settled_or_late(c, FLUSH_TIMEOUT_NS)) {
 		history_flush(c->daemon->history);
 		answer(c, NULL);
 	}
-	if (c->state == RECORDING)
-		advance_recording(c, is_tick);
 	if (c->state == FINISHING && is_settled_or_late(c, FINISH_TIMEOUT_NS))
 		end_recording(c);
 	send_output(c);

@@ -61,6 +61,7 @@ static void put_samples(json_t *status, const struct daemon *d,
 
 	put(lost, "ring_full", sampler->ring_full[CLOCK_HISTORY] + sampler->ring_full[CLOCK_FAST]);
 	put(lost, "out_of_memory", pipeline->out_of_memory);
+	put(lost, "untracked_waits", sampler->untracked_waits + pipeline->stackless_waits);
 	put(lost, "slow_reader", d->captures.environment.losses.slow_reader);
 	put(lost, "store_write", d->captures.environment.losses.store_write);
 	put(lost, "process_events", d->processes.lost_events);

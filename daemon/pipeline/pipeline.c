@@ -10,6 +10,7 @@
 #include "daemon/index/kernel_symbols.h"
 #include "daemon/index/perf_map.h"
 #include "daemon/pipeline/finish.h"
+#include "daemon/pipeline/stacks_ahead.h"
 #include "daemon/pipeline/waiting.h"
 #include "daemon/process/cgroups.h"
 #include "daemon/process/mirror.h"
@@ -27,6 +28,7 @@ struct pipeline {
 	struct sampler *sampler;
 	struct rule_pager *pager;
 	struct waiting_room waiting;
+	struct stacks_ahead stacks_ahead;
 	struct pipeline_counters counters;
 	uint64_t round_ns; /* When this round of work began. */
 	struct user_stack stack;
@@ -36,7 +38,7 @@ struct pipeline {
 
 int pipeline_new(const struct pipeline_parts *parts, struct pipeline **ret)
 {
-	size_t scratch_count = sampler_possible_cpus(parts->processes->sampler);
+	size_t scratch_count = sampler_scratch_count(parts->processes->sampler);
 	CLEANUP(pipeline_freep)
 	struct pipeline *p = calloc(1, sizeof(*p) + scratch_count * sizeof(p->pages[0]));
 
@@ -59,6 +61,7 @@ void pipeline_free(struct pipeline *p)
 	if (!p)
 		return;
 	waiting_room_release(&p->waiting);
+	stacks_ahead_release(&p->stacks_ahead);
 	rule_pager_free(p->pager);
 	for (size_t i = 0; i < p->scratch_count; i++)
 		buffer_release(&p->pages[i]);
@@ -235,15 +238,13 @@ static void take_pages(struct pipeline *p, struct sample *sample)
 		sample->page_count = count;
 }
 
-static void on_sample(struct pipeline *p, const struct sample_record *r, size_t len)
+static void handle_sample(struct pipeline *p, const struct sample *parsed, size_t len)
 {
-	struct waiting_sample w = { .answer_state = ANSWER_NEEDS_VERDICT };
+	struct waiting_sample w = { .sample = *parsed, .answer_state = ANSWER_NEEDS_VERDICT };
+	const struct sample_record *r = parsed->record;
 	struct sample *sample = &w.sample;
 	struct agent_answer answer;
 
-	if (!sample_parse(sample, r, len))
-		return;
-	take_pages(p, sample);
 	apply_events(p, r->time_ns);
 	if (!admit(p, sample))
 		return;
@@ -275,6 +276,31 @@ static void on_sample(struct pipeline *p, const struct sample_record *r, size_t 
 	if (waiting_add(&p->waiting, &w, len) < 0)
 		p->counters.out_of_memory++;
 	make_room(p);
+}
+
+static void on_sample(struct pipeline *p, const struct sample_record *r, size_t len)
+{
+	struct sample sample = { 0 };
+
+	if (!sample_parse(&sample, r, len))
+		return;
+	take_pages(p, &sample);
+	if (r->role == ROLE_STACK_AHEAD)
+		stacks_ahead_keep(&p->stacks_ahead, &sample, len);
+	else
+		handle_sample(p, &sample, len);
+}
+
+static void on_wait_end(struct pipeline *p, const struct wait_end_record *end)
+{
+	CLEANUP(freep) struct stack_ahead *kept = stacks_ahead_take(&p->stacks_ahead, end);
+
+	if (end->times.blocked_weight_ns == 0 && end->times.runnable_weight_ns == 0)
+		return;
+	if (kept)
+		handle_sample(p, &kept->sample, kept->record_len);
+	else
+		p->counters.stackless_waits++;
 }
 
 static void on_stack_page(struct pipeline *p, const struct stack_page_record *page)
@@ -325,6 +351,9 @@ static bool on_record(const void *record, size_t len, void *userdata)
 		break;
 	case RECORD_CGROUP:
 		on_cgroup(p, record);
+		break;
+	case RECORD_WAIT_END:
+		on_wait_end(p, record);
 		break;
 	case RECORD_VERDICT:
 		on_verdict(p, record);

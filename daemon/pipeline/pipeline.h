@@ -27,6 +27,8 @@ struct pipeline_counters {
 	uint64_t samples;
 	uint64_t ends[UNWIND_ENDS];
 	uint64_t out_of_memory;
+	uint64_t stackless_waits; /* Their stack was sent ahead, but did not arrive or was not kept.
+	                           */
 };
 
 int pipeline_new(const struct pipeline_parts *parts, struct pipeline **ret);

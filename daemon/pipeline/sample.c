@@ -13,6 +13,8 @@ bool sample_parse(struct sample *sample, const void *record, size_t len)
 
 	size_t frame_bytes = sizeof(__u64) * (r->flags & SAMPLE_HAS_SP ? 2 : 1);
 	sample->record = r;
+	sample->wait =
+		r->role != ROLE_TICK ? (const void *)cursor_take(&c, sizeof(*sample->wait)) : NULL;
 	sample->context = r->flags & SAMPLE_HAS_CONTEXT
 	                          ? (const void *)cursor_take(&c, sizeof(*sample->context))
 	                          : NULL;

@@ -23,7 +23,8 @@ struct user_stack {
 struct sample {
 	/* The parts of the record. */
 	const struct sample_record *record;
-	const struct agent_context *context; /* Or NULL, like resume. */
+	const struct wait_times *wait; /* Or NULL, like context and resume. */
+	const struct agent_context *context;
 	const __u64 *kernel_frames;
 	const __u64 *user_words;
 	const struct unwind_state *resume;

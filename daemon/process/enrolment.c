@@ -84,3 +84,8 @@ uint64_t enrolment_interval_ns(const struct process *p)
 {
 	return p->agent ? agent_settings(p->agent)->interval_ns : 0;
 }
+
+bool enrolment_wants_wall(const struct process *p)
+{
+	return p->agent && agent_settings(p->agent)->event == AGENT_EVENT_WALL;
+}

@@ -6,6 +6,7 @@
 #include "daemon/agents/agent.h"
 #include "daemon/process/enrolment.h"
 #include "daemon/sampler/sampler.h"
+#include "daemon/sampler/waits.h"
 
 static uint32_t file_of(const struct mapping *m)
 {
@@ -126,8 +127,23 @@ void mirror_update(struct process *p, uint64_t absent_ns)
 	p->mirrored_ns = monotonic_ns();
 }
 
+void mirror_waits(struct process *p, uint64_t since_ns)
+{
+	const struct process_hooks *hooks = &p->table->hooks;
+	uint64_t period_ns = p->is_current ? hooks->wanted_wait_period_ns(p, hooks->userdata) : 0;
+
+	if (period_ns == p->wait_target.period_ns)
+		return;
+	if (p->wait_target.period_ns == 0)
+		p->wait_target.since_ns = since_ns;
+	p->wait_target.period_ns = period_ns;
+	waits_select(p->table->waits, p->pid, &p->wait_target);
+}
+
 void mirror_refresh(struct process *p)
 {
+	if (p->is_current)
+		mirror_waits(p, monotonic_ns());
 	if (p->generation)
 		mirror_update(p, 0);
 }

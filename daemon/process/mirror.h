@@ -10,6 +10,9 @@ void mirror_update(struct process *p, uint64_t absent_ns);
 void mirror_refresh(struct process *p);
 void mirror_refresh_all(struct processes *all);
 
+/* Tells the sampler whether to record its waits, which would then begin at since_ns. */
+void mirror_waits(struct process *p, uint64_t since_ns);
+
 /* Notes that the entry is wrong about a range, and corrects it. */
 void mirror_replace(struct process *p, uint64_t start, uint64_t end, uint64_t time_ns);
 

@@ -59,6 +59,7 @@ struct process {
 	uint64_t settings_hash;
 	uint64_t mirrored_ns;
 	struct stale_range stale;
+	struct wait_target wait_target;
 
 	struct waiting_samples *waiting;
 };

@@ -42,6 +42,7 @@ static struct process *adopt(struct processes *all, struct process *p)
 		return NULL;
 	}
 	p->is_current = true;
+	mirror_waits(p, p->since_ns ? p->since_ns : monotonic_ns());
 	return p;
 }
 
@@ -91,6 +92,7 @@ static void apply_fork(struct processes *all, const struct sideband_event *e)
 		p->space = address_space_ref(parent->space);
 		p->followers = parent->followers;
 		p->followers_after_exec |= parent->followers_after_exec;
+		p->wait_target = parent->wait_target; /* BPF has done the same. */
 	}
 	adopt(all, p);
 }
@@ -108,6 +110,7 @@ static void apply_exec(struct processes *all, const struct sideband_event *e)
 	}
 	process_set_comm(p, e->comm);
 	if (old) {
+		p->wait_target = old->wait_target;
 		p->parent_pid = old->parent_pid;
 		p->followers = old->followers | old->followers_after_exec;
 	}
@@ -243,8 +246,11 @@ void processes_maintain(struct processes *all, uint64_t now_ns)
 		all->hooks.catch_up(all->hooks.userdata);
 	for (size_t i = 0; i < count; i++) {
 		p = processes_find(all, dead[i]);
-		if (p && p->may_be_dead_ns && p->since_ns < now_ns)
-			retire(all, dead[i]);
+		if (!p || !p->may_be_dead_ns || p->since_ns >= now_ns)
+			continue;
+		p->is_current = false;
+		mirror_waits(p, 0);
+		retire(all, dead[i]);
 	}
 
 	if (all->wants_full_scan && now_ns - all->full_scan_ns > FULL_SCAN_INTERVAL_NS)

@@ -10,6 +10,7 @@ struct perf_maps;
 struct proc_scan;
 struct sample_record;
 struct sampler;
+struct waits;
 struct workers;
 
 /* Past this many, one that is not tracked is looked up in /proc when it is sampled. */
@@ -26,6 +27,8 @@ struct process_hooks {
 	uint32_t (*followers_of_child)(uint32_t parent_pid, void *userdata);
 	/* How often the fast clock is to sample the process for recordings; 0 for never. */
 	uint64_t (*wanted_period_ns)(const struct process *p, void *userdata);
+	/* Likewise the interval at which its waits are recorded. */
+	uint64_t (*wanted_wait_period_ns)(const struct process *p, void *userdata);
 	void *userdata;
 };
 
@@ -33,6 +36,7 @@ struct process_hooks {
 struct processes {
 	struct workers *workers;
 	struct sampler *sampler;
+	struct waits *waits;
 	struct binaries *binaries;
 	struct perf_maps *perf_maps;
 	struct agent_host *agent_host;

@@ -42,6 +42,74 @@ static int on_record(void *userdata, void *record, size_t len)
 	return s->consumer(record, len, s->userdata) ? 0 : -EAGAIN;
 }
 
+/* Two contexts on each CPU, and the sweep. */
+static unsigned wait_scratch_count(unsigned cpus)
+{
+	return 2 * cpus + 1;
+}
+
+/* The object is loaded once for ticks and, on demand, again for waits. */
+static struct sampler_bpf *open_object(unsigned cpus, uint32_t ring_bytes, bool for_waits)
+{
+	struct sampler_bpf *bpf = sampler_bpf__open();
+	struct bpf_program *program;
+
+	if (!bpf)
+		return NULL;
+	bpf->rodata->ring_bytes = ring_bytes;
+	bpf->rodata->possible_cpus = cpus;
+	bpf->rodata->preempt_rt = kernel_is_preempt_rt();
+	bpf_map__set_max_entries(bpf->maps.ring, ring_bytes);
+	bpf_map__set_max_entries(bpf->maps.counters, cpus);
+	bpf_map__set_max_entries(bpf->maps.scratches, for_waits ? wait_scratch_count(cpus) : cpus);
+	bpf_map__set_max_entries(bpf->maps.wait_targets, for_waits ? BPF_MAX_WAIT_TARGETS : 1);
+	bpf_map__set_max_entries(bpf->maps.thread_waits, for_waits ? BPF_MAX_WAITING_THREADS : 1);
+
+	for (program = NULL; (program = bpf_object__next_program(bpf->obj, program));) {
+		bool for_ticks = program == bpf->progs.on_tick ||
+		                 program == bpf->progs.on_syscall_exit ||
+		                 program == bpf->progs.locate_daemon;
+
+		bpf_program__set_autoload(program, for_ticks != for_waits);
+	}
+	return bpf;
+}
+
+int sampler_load_wait_programs(const struct sampler *s, struct sampler_bpf **ret)
+{
+	struct sampler_bpf *bpf = open_object(s->cpus, s->bpf->rodata->ring_bytes, true);
+	int r = 0;
+
+	if (!bpf)
+		return -errno;
+
+	struct bpf_map *const shared[][2] = {
+		{ bpf->maps.bss, s->bpf->maps.bss },
+		{ bpf->maps.ring, s->bpf->maps.ring },
+		{ bpf->maps.counters, s->bpf->maps.counters },
+		{ bpf->maps.processes, s->bpf->maps.processes },
+		{ bpf->maps.rule_pages, s->bpf->maps.rule_pages },
+		{ bpf->maps.rules, s->bpf->maps.rules },
+		{ bpf->maps.cgroups, s->bpf->maps.cgroups },
+		{ bpf->maps.admissions, s->bpf->maps.admissions },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(shared) && r == 0; i++)
+		r = bpf_map__reuse_fd(shared[i][0], bpf_map__fd(shared[i][1]));
+	if (r == 0)
+		r = sampler_bpf__load(bpf);
+	if (r < 0) {
+		sampler_bpf__destroy(bpf);
+		return r;
+	}
+	*ret = bpf;
+	return 0;
+}
+
+unsigned sampler_scratch_count(const struct sampler *s)
+{
+	return s->cpus + wait_scratch_count(s->cpus);
+}
+
 static int load(struct sampler *s, uint32_t ring_bytes)
 {
 	int cpus = libbpf_num_possible_cpus();
@@ -49,14 +117,9 @@ static int load(struct sampler *s, uint32_t ring_bytes)
 		return cpus;
 	s->cpus = (unsigned)cpus;
 
-	s->bpf = sampler_bpf__open();
+	s->bpf = open_object(s->cpus, ring_bytes, false);
 	if (!s->bpf)
 		return -errno;
-	s->bpf->rodata->ring_bytes = ring_bytes;
-	s->bpf->rodata->preempt_rt = kernel_is_preempt_rt();
-	bpf_map__set_max_entries(s->bpf->maps.ring, ring_bytes);
-	bpf_map__set_max_entries(s->bpf->maps.scratches, s->cpus);
-	bpf_map__set_max_entries(s->bpf->maps.counters, s->cpus);
 
 	int r = sampler_bpf__load(s->bpf);
 	if (r < 0)
@@ -89,7 +152,7 @@ int sampler_new(uint32_t ring_bytes, struct sampler **ret)
 		return log_failure(
 			r,
 			"Cannot load the BPF sampler: %s. Run as root, or grant CAP_BPF and "
-		        "CAP_PERFMON; a container must also allow the bpf system call.",
+			"CAP_PERFMON; a container must also allow the bpf system call.",
 			strerror(-r));
 	if (r < 0)
 		return log_failure(r,
@@ -142,6 +205,7 @@ struct sampler_counters sampler_counters(const struct sampler *s)
 		sum.ticks += c->ticks;
 		sum.busy_ns += c->busy_ns;
 		sum.excluded += c->excluded;
+		sum.untracked_waits += c->untracked_waits;
 		sum.snapshots += c->snapshots;
 		for (int clock = 0; clock < SAMPLE_CLOCKS; clock++)
 			sum.ring_full[clock] += c->ring_full[clock];

@@ -9,6 +9,7 @@
 #include "proto/bpf_records.h"
 
 struct sampler;
+struct sampler_bpf;
 
 /* Gets each record of the ring, which is valid during the call. Returning false ends the drain. */
 typedef bool (*sampler_consumer)(const void *record, size_t len, void *userdata);
@@ -17,6 +18,12 @@ typedef bool (*sampler_consumer)(const void *record, size_t len, void *userdata)
 int sampler_new(uint32_t ring_bytes, struct sampler **ret);
 void sampler_free(struct sampler *s);
 DEFINE_CLEANUP(struct sampler *, sampler_free)
+
+/* Loads the programs that follow waits, on the same ring and tables, for the caller to destroy. */
+int sampler_load_wait_programs(const struct sampler *s, struct sampler_bpf **ret);
+
+/* How many values sample_record.scratch can take. */
+unsigned sampler_scratch_count(const struct sampler *s);
 
 int sampler_tick_program(const struct sampler *s);
 unsigned sampler_possible_cpus(const struct sampler *s);

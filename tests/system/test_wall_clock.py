@@ -1,0 +1,113 @@
+"""Wall-clock profiles add up to the time that passed, and wake nobody."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import IN_GUEST, PYTHON, agent_env, proc_status, profctl, record, report, wait_for
+from harness import workload
+
+WALL = ["-e", "wall", "-i", "10ms"]
+
+
+def record_waits(*args, options=WALL):
+    """Records the workload into wall.profd, and gives the nanoseconds that it timed."""
+    result = profctl("record", *options, "-o", "wall.profd", "--", workload("waits"), *args)
+    return {name: int(ns) for name, ns in map(str.split, result.stdout.splitlines())}
+
+
+def event_count(*args):
+    return profctl("report", "--format", "trace", *args).stdout.count("[event]")
+
+
+def scheduler_hooks(pid):
+    """The tracepoints and iterators that a process has attached."""
+    infos = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    return sum("link_type:\ttracing" in info or "link_type:\titer" in info for info in infos)
+
+
+@pytest.mark.also_guest
+def test_sleeps_lock_waits_and_computing_add_up():
+    truth = record_waits("mix")
+    profile = report("wall.profd", "--total")
+
+    margin = 0.3 if IN_GUEST else 0.05
+    for function in ("long_sleep", "wait_for_lock"):
+        assert profile.count("main", function) == pytest.approx(truth[function], rel=margin)
+    # Its running time is sampled, and on a busy machine so are its waits for a CPU.
+    assert profile.count("main", "compute") == pytest.approx(truth["compute"], rel=0.35)
+    assert any("nanosleep" in name for name in profile.names if name.endswith("_[k]"))
+
+
+def test_a_long_wait_is_one_record_and_nobatch_keeps_the_totals():
+    record_waits("mix")
+    sleep = ("wall.profd", "--grep", "long_sleep")
+
+    assert event_count(*sleep) <= 4
+    assert event_count(*sleep, "--nobatch") == report(*sleep).total >= 69
+
+
+def test_a_wait_names_the_thread_and_stack_that_ended_it():
+    record_waits("mix")
+    trace = json.loads(profctl("report", "wall.profd", "--format", "chrome").stdout)
+    woken = [e for e in trace["traceEvents"] if "waker_tid" in e.get("args", {})]
+
+    assert any("release_lock" in json.dumps(event) for event in woken)
+    assert not any("long_sleep" == event["name"] for event in woken), "a timer has no thread"
+
+
+@pytest.mark.parametrize("mode, function", [("short", "short_sleeps"), ("storm", "storm")])
+def test_waits_shorter_than_the_interval_are_sampled_without_bias(mode, function):
+    truth = record_waits(mode, options=["-e", "wall", "-i", "2ms"])[function]
+
+    assert report("wall.profd", "--total").count(function) == pytest.approx(truth, rel=0.3)
+    assert event_count("wall.profd", "--grep", function) < 1.5 * truth / 2e6
+
+
+def test_threads_asleep_throughout_are_there_and_are_not_woken(daemon, spawn):
+    sleeper = spawn(workload("waits"), "idle", 1000, stdout=subprocess.PIPE)
+    sleeper.stdout.readline()
+    tasks = [f"{sleeper.pid}/task/{tid}" for tid in os.listdir(f"/proc/{sleeper.pid}/task")]
+    wait_for(lambda: all(proc_status(task)["State"].startswith("S") for task in tasks))
+
+    def switches():
+        return sum(int(proc_status(task)["voluntary_ctxt_switches"]) for task in tasks)
+
+    before = switches()
+    profctl("record", *WALL, "-d", "2s", "-p", sleeper.pid, "-o", "wall.profd")
+
+    assert switches() == before
+    assert report("wall.profd").count("idle_for_ever", "pause") >= 1000 * 195
+    assert event_count("wall.profd") <= 2 * len(tasks)
+    assert not report("wall.profd", "--hide-idle", check=False)
+
+
+def test_the_scheduler_is_hooked_only_while_someone_asks(daemon, spawn):
+    assert scheduler_hooks(daemon.pid) == 0
+
+    sleeper = spawn("sleep", "infinity", env=agent_env("event=wall,interval=10ms"))
+    wait_for(lambda: report("-e", "wall", "-p", sleeper.pid, check=False).total > 20)
+    assert scheduler_hooks(daemon.pid) > 0
+
+    sleeper.kill()
+    sleeper.wait()
+    wait_for(lambda: daemon.status()["agents"] == 0)
+    assert scheduler_hooks(daemon.pid) == 0
+
+
+def test_waits_have_their_runtime_frames_and_see_no_interruption():
+    script = """
+import ctypes
+def nap():
+    assert ctypes.CDLL(None).usleep(20000) == 0
+for _ in range(75):
+    nap()
+"""
+    profile = record(PYTHON, "-c", script, args=[*WALL, "--agent=signal=50/51"])
+    sleeping = profile.where(lambda stack: "usleep" in stack.frames)
+
+    assert sleeping.total >= 140
+    assert sleeping.share("nap (<string>)", "usleep") > 0.5
