@@ -63,12 +63,12 @@ struct jvm_call_trace {
 };
 
 enum {
+	/* The failures from one to the other mean that it found no frame to start at. */
 	JVM_TRACE_UNKNOWN_NOT_JAVA = -3,
-	JVM_TRACE_NOT_WALKABLE_NOT_JAVA = -4,
-	JVM_TRACE_UNKNOWN_JAVA = -5,
 	JVM_TRACE_NOT_WALKABLE_JAVA = -6,
 	JVM_TRACE_FAILURES = 10,
 };
 
-/* A value of JavaThreadState. */
+/* In the values of JavaThreadState from one to the other, the thread is not at a safepoint. */
 #define JVM_THREAD_IN_VM 6
+#define JVM_THREAD_IN_JAVA 8

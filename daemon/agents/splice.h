@@ -62,7 +62,6 @@ struct splice_entry {
 struct splice_result {
 	struct splice_entry entries[2 * SPLICE_FRAMES_MAX]; /* Innermost first. */
 	size_t count;
-	/* If not, the reason is the native stack's if that was truncated, else "too deep". */
 	bool whole;
 };
 

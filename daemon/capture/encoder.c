@@ -124,8 +124,12 @@ static uint32_t spliced_stack(struct encoder *e, const struct sample *sample, si
 		e->natives[i] = describe_native(sample, i);
 	splice_stacks(&input, &e->spliced);
 
+	if (input.runtime_truncated)
+		end = UNWIND_END_TOO_DEEP;
+	else if (!input.native_truncated)
+		end = UNWIND_END_NO_RULE;
 	if (!e->spliced.whole)
-		stack = root_for(e, input.native_truncated ? end : UNWIND_END_TOO_DEEP);
+		stack = root_for(e, end);
 	for (size_t i = e->spliced.count; i-- > 0;)
 		stack = extend(e, stack, spliced_frame(e, sample, e->spliced.entries[i]));
 	return stack;
