@@ -17,11 +17,8 @@ static __always_inline void leave_cpu(void *ctx, struct task_struct *task, bool 
 	t->wake_ns = is_blocked ? 0 : now_ns;
 	t->out_ns = now_ns;
 	t->in_syscall = !has_user_stack(task) || is_in_syscall(task);
-	if (t->in_syscall)
-		return;
-
-	t->stands_for = draw_lots(t, now_ns, target->period_ns);
-	if (t->stands_for)
+	t->has_stack = t->in_syscall || may_send_stack_ahead(t, now_ns, target->period_ns);
+	if (t->has_stack && !t->in_syscall)
 		send_own_stack(ctx, task, ROLE_STACK_AHEAD, &t->pending);
 }
 
@@ -36,17 +33,19 @@ static __always_inline void enter_cpu(struct task_struct *task, __u64 now_ns,
 		return;
 
 	if (t->in_syscall) {
-		if (measure_wait(t, target, begin_ns, now_ns, 1, &t->pending))
+		if (measure_wait(t, target, begin_ns, now_ns, true, &t->pending))
 			t->kernel_bytes = bpf_get_task_stack(task, t->kernel_frames,
 			                                     sizeof(t->kernel_frames), 0);
 		else
 			t->pending.end_ns = 0;
-	} else if (t->stands_for) {
+	} else if (!t->has_stack) {
+		measure_wait(t, target, begin_ns, now_ns, false, &(struct wait_times){ 0 });
+	} else {
 		struct wait_end_record record = { .type = RECORD_WAIT_END,
 			                          .tid = number_in_namespace(task) };
 		struct sampler_counters *count = own_counters();
 
-		measure_wait(t, target, begin_ns, now_ns, t->stands_for, &record.times);
+		measure_wait(t, target, begin_ns, now_ns, true, &record.times);
 		if (bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP) && count)
 			count->ring_full[CLOCK_FAST]++;
 	}
@@ -190,7 +189,7 @@ int sweep(struct bpf_iter__task *ctx)
 
 	if (!begin_ns || __sync_val_compare_and_swap(&t->out_ns, begin_ns, now_ns) != begin_ns)
 		return 0;
-	if (!measure_wait(t, target, begin_ns, now_ns, 1, &times) ||
+	if (!measure_wait(t, target, begin_ns, now_ns, true, &times) ||
 	    !begin_wait_sample(&w, 2 * possible_cpus, task, ROLE_WAIT, &times))
 		return 0;
 

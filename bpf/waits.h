@@ -11,7 +11,7 @@
 #define TASK_DEAD 0x80
 #define ERROR_NO_SYSCALL (-38) /* -ENOSYS, which ax holds until a system call has its result. */
 
-/* In each interval, about this many of a thread's waits have their stacks sent ahead. */
+/* In each interval, at most this many of a thread's waits have their stacks sent ahead. */
 #define STACKS_AHEAD_PER_INTERVAL 4
 
 struct thread_waits {
@@ -19,10 +19,9 @@ struct thread_waits {
 	__u64 wake_ns; /* When it became runnable; 0 while it is blocked. */
 	__u64 blocked_credit_ns;
 	__u64 runnable_credit_ns;
-	__u64 window_ns; /* These three count its waits outside system calls, by interval. */
-	__u32 window_count;
-	__u32 last_window_count;
-	__u32 stands_for; /* How many such waits this one represents; 0 if it was passed over. */
+	__u64 window_ns;
+	__u32 stacks_in_window;
+	__u32 has_stack; /* This wait will get one, or has had it sent ahead. */
 	__u32 in_syscall;
 
 	/* A wait that has ended and needs its user stack; end_ns is 0 without one. */
@@ -71,7 +70,7 @@ static __always_inline struct thread_waits *waits_of(struct task_struct *task,
 	}
 	t->out_ns = task->start_time > target->since_ns ? task->start_time : target->since_ns;
 	t->wake_ns = task->__state == 0 ? t->out_ns : 0;
-	t->in_syscall = true;
+	t->in_syscall = t->has_stack = true;
 	/* Starting at a random point makes even a thread's first short wait count without bias. */
 	t->blocked_credit_ns = target->period_ns / 256 * (bpf_get_prandom_u32() & 255);
 	t->runnable_credit_ns = target->period_ns / 256 * (bpf_get_prandom_u32() & 255);
@@ -79,21 +78,23 @@ static __always_inline struct thread_waits *waits_of(struct task_struct *task,
 }
 
 /* A long wait is recorded as it was. Short ones add up, and the one that completes an interval
- * is recorded for them all. */
-static __always_inline __u64 weigh(__u64 *credit_ns, __u64 ns, __u64 period_ns)
+ * is recorded for them all. So that no time is lost, those without a stack add up too. */
+static __always_inline __u64 weigh(__u64 *credit_ns, __u64 ns, __u64 period_ns, bool has_stack)
 {
-	if (ns >= period_ns)
+	if (ns >= period_ns && has_stack)
 		return ns;
 	*credit_ns += ns;
-	if (*credit_ns < period_ns)
+	if (!has_stack || ns == 0)
 		return 0;
-	*credit_ns -= period_ns;
-	return period_ns;
+
+	__u64 weight_ns = *credit_ns - *credit_ns % period_ns;
+	*credit_ns -= weight_ns;
+	return weight_ns;
 }
 
 /* Describes the wait from begin_ns until now. False if it is not to be recorded. */
 static __always_inline bool measure_wait(struct thread_waits *t, const struct wait_target *target,
-                                         __u64 begin_ns, __u64 now_ns, __u64 stands_for,
+                                         __u64 begin_ns, __u64 now_ns, bool has_stack,
                                          struct wait_times *ret)
 {
 	__u64 wake_ns = t->wake_ns ? t->wake_ns : now_ns;
@@ -109,26 +110,20 @@ static __always_inline bool measure_wait(struct thread_waits *t, const struct wa
 	ret->wake_ns = wake_ns;
 	ret->end_ns = now_ns;
 	ret->blocked_weight_ns =
-		weigh(&t->blocked_credit_ns, (wake_ns - begin_ns) * stands_for, target->period_ns);
+		weigh(&t->blocked_credit_ns, wake_ns - begin_ns, target->period_ns, has_stack);
 	ret->runnable_weight_ns =
-		weigh(&t->runnable_credit_ns, (now_ns - wake_ns) * stands_for, target->period_ns);
+		weigh(&t->runnable_credit_ns, now_ns - wake_ns, target->period_ns, has_stack);
 	return ret->blocked_weight_ns || ret->runnable_weight_ns;
 }
 
-/* In a storm only one stack in so many is sent ahead, and its wait counts that many times. */
-static __always_inline __u32 draw_lots(struct thread_waits *t, __u64 now_ns, __u64 period_ns)
+static __always_inline bool may_send_stack_ahead(struct thread_waits *t, __u64 now_ns,
+                                                 __u64 period_ns)
 {
 	if (now_ns - t->window_ns > period_ns) {
-		t->last_window_count = now_ns - t->window_ns > 2 * period_ns ? 0 : t->window_count;
-		t->window_count = 0;
 		t->window_ns = now_ns;
+		t->stacks_in_window = 0;
 	}
-	t->window_count++;
-
-	__u32 rate =
-		t->window_count > t->last_window_count ? t->window_count : t->last_window_count;
-	__u32 odds = (rate + STACKS_AHEAD_PER_INTERVAL - 1) / STACKS_AHEAD_PER_INTERVAL;
-	return bpf_get_prandom_u32() % odds == 0 ? odds : 0;
+	return t->stacks_in_window++ < STACKS_AHEAD_PER_INTERVAL;
 }
 
 static __always_inline bool is_in_syscall(struct task_struct *task)

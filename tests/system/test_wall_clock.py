@@ -1,6 +1,5 @@
 """Wall-clock profiles add up to the time that passed, and wake nobody."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
@@ -52,11 +51,12 @@ def test_a_long_wait_is_one_record_and_nobatch_keeps_the_totals():
 
 def test_a_wait_names_the_thread_and_stack_that_ended_it():
     record_waits("mix")
-    trace = json.loads(profctl("report", "wall.profd", "--format", "chrome").stdout)
-    woken = [e for e in trace["traceEvents"] if "waker_tid" in e.get("args", {})]
 
-    assert any("release_lock" in json.dumps(event) for event in woken)
-    assert not any("long_sleep" == event["name"] for event in woken), "a timer has no thread"
+    def woken_by(function):
+        return profctl("report", "wall.profd", "--grep", function).stdout.partition("woken by")[2]
+
+    assert "release_lock" in woken_by("wait_for_lock")
+    assert woken_by("long_sleep") == "", "a timer is no thread"
 
 
 @pytest.mark.parametrize("mode, function", [("short", "short_sleeps"), ("storm", "storm")])
