@@ -60,26 +60,49 @@ static void print_members(json_t *agent, const char *key)
 		putchar('\n');
 }
 
+static void print_count(const json_t *agent, const char *key)
+{
+	uint64_t count = json_member_count(agent, key);
+
+	if (count)
+		printf("%9s%s: %s\n", "", key, human_count(count).text);
+}
+
+static void print_runtime(json_t *runtime)
+{
+	const char *status = json_member_text(runtime, "status");
+
+	printf("%9sruntime %s: %s%s%s samples\n", "", json_member_text(runtime, "name"), status,
+	       *status ? "; " : "", human_count(json_member_count(runtime, "samples")).text);
+	print_members(runtime, "reasons");
+}
+
 static void print_agent(json_t *agent)
 {
 	uint64_t interval_ns = json_member_count(agent, "interval_ns");
-	const char *runtime = json_member_text(agent, "runtime");
+	const json_t *runtimes = json_object_get(agent, "runtimes");
 	const char *conflict = json_member_text(agent, "conflict");
 
-	printf("%8" PRIu64 " %-15s %6s %4s %-5s %8s %10s %10s %10s  %s\n",
+	printf("%8" PRIu64 " %-15s %6s %4s %-5s %8s %10s %10s %10s\n",
 	       json_member_count(agent, "pid"), json_member_text(agent, "comm"),
 	       signal_text(agent, "signal").text, signal_text(agent, "wall_signal").text,
 	       json_member_text(agent, "event"),
 	       interval_ns ? human_duration(interval_ns).text : "host",
 	       human_count(json_member_count(agent, "sent")).text,
 	       human_count(json_member_count(agent, "answered")).text,
-	       human_count(sum_counters(json_object_get(agent, "withheld"))).text,
-	       *runtime ? runtime : "-");
+	       human_count(sum_counters(json_object_get(agent, "withheld"))).text);
 	if (*conflict)
 		printf("%9sconflict: %s\n", "", conflict);
+	if (json_is_false(json_object_get(agent, "active")))
+		printf("%9sinactive: it asks for no signals now\n", "");
+	if (json_is_true(json_object_get(agent, "interval_capped")))
+		printf("%9sinterval: raised to keep to agents.max_frequency\n", "");
 	print_members(agent, "withheld");
-	print_members(agent, "states");
+	print_count(agent, "unanswered");
+	print_count(agent, "ring_overruns");
 	print_members(agent, "labels");
+	for (size_t i = 0; i < json_array_size(runtimes); i++)
+		print_runtime(json_array_get(runtimes, i));
 }
 
 int command_agents(int argc, char **argv)
@@ -102,8 +125,8 @@ int command_agents(int argc, char **argv)
 			"No process has registered an agent. 'profctl env' shows how to load one.");
 		return EXIT_SUCCESS;
 	}
-	printf("%8s %-15s %6s %4s %-5s %8s %10s %10s %10s  %s\n", "PID", "COMMAND", "SIGNAL",
-	       "WALL", "EVENT", "INTERVAL", "SENT", "ANSWERED", "WITHHELD", "RUNTIME");
+	printf("%8s %-15s %6s %4s %-5s %8s %10s %10s %10s\n", "PID", "COMMAND", "SIGNAL", "WALL",
+	       "EVENT", "INTERVAL", "SENT", "ANSWERED", "WITHHELD");
 	for (size_t i = 0; i < json_array_size(agents); i++)
 		print_agent(json_array_get(agents, i));
 	return EXIT_SUCCESS;

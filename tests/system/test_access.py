@@ -28,7 +28,6 @@ def kernel_frames(profile):
     return {name for name in profile.names if name.endswith("_[k]")}
 
 
-@pytest.mark.also_guest
 def test_a_user_records_their_own_command(daemon, other_user):
     profile = record(workload("spin"), "0.2", user=other_user)
     assert profile.count("main", "spin_outer", "spin_inner") > 100
@@ -69,11 +68,13 @@ def test_wide_selectors_reach_only_a_users_own_processes(daemon, spawn, other_us
         assert recorder.finish().comms - {"profctl"} == {"p-own"}
 
 
-@pytest.mark.parametrize("mode", [0o755, 0o4755, 0o2755, 0o711], ids=oct)
+@pytest.mark.parametrize(
+    "mode", [0o755, 0o4755, 0o2755, pytest.param(0o711, marks=pytest.mark.also_guest)], ids=oct
+)
 def test_an_exec_that_forbids_ptrace_ends_the_sampling(daemon, other_user, mode):
     """0o755 is the control. A program that cannot be read is not dumpable either."""
     guarded = public_directory() / "guarded"
-    if os.statvfs(guarded.parent).f_flag & os.ST_NOSUID:
+    if mode & 0o6000 and os.statvfs(guarded.parent).f_flag & os.ST_NOSUID:
         pytest.skip("the temporary directory is mounted nosuid")
     shutil.copy(workload("spin"), guarded)
     guarded.chmod(mode)

@@ -14,6 +14,7 @@ from harness import (
     PROFCTL,
     PYTHON,
     SLOWDOWN,
+    agent_env,
     cpu_seconds,
     profctl,
     profctl_json,
@@ -229,6 +230,12 @@ def test_the_agent_is_added_to_the_commands_environment(daemon):
     options, preload = profctl(*arguments, env={"LD_PRELOAD": "libm.so.6"}).stdout.split()
     assert options == "signal=40"
     assert preload.startswith("libm.so.6:/") and "libprofd.so" in preload
+
+
+def test_agents_shows_the_runtime_and_labels(daemon, spawn):
+    spawn(PYTHON, "-c", "while True: pass", env=agent_env("label=stage:canary"))
+    wait_for(lambda: "runtime python" in profctl("agents").stdout.lower())
+    assert "labels: stage=canary" in profctl("agents").stdout
 
 
 def test_status_and_agents_show_a_recorded_agent(daemon, spawn):
