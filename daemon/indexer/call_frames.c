@@ -7,6 +7,7 @@
 
 #include "daemon/indexer/cfi_program.h"
 #include "daemon/indexer/cfi_rule.h"
+#include "daemon/indexer/instruction.h"
 #include "daemon/indexer/sources.h"
 
 /* Each row that libdw is asked for costs a run of the entry's program. Long programs therefore
@@ -222,6 +223,15 @@ static void read_rows(struct rule_table *rules, Dwarf_CFI *cfi, struct entry ent
 	               &(struct unwind_rule){ .kind = UNWIND_UNSUPPORTED });
 }
 
+/* The bottom of a coroutine's stack returns to a function's first byte. Like any return address,
+ * that is looked up one byte early, outside the function. */
+static void mark_coroutine_root(struct indexing *job, const struct entry *entry)
+{
+	if (is_context_exit(elf_file_bytes_at(job->elf, entry->start)))
+		rule_table_add(job->rules, entry->start - 1, entry->start,
+		               &(struct unwind_rule){ .kind = UNWIND_ROOT });
+}
+
 static int read_section(struct indexing *job, struct frame_section *s)
 {
 	CLEANUP(entries_release) struct entries list = { 0 };
@@ -232,8 +242,10 @@ static int read_section(struct indexing *job, struct frame_section *s)
 	for (size_t i = 0; r >= 0 && i < list.count; i++) {
 		const struct entry *entry = &list.items[i];
 
-		if (job->is_64_bit)
+		if (job->is_64_bit) {
+			mark_coroutine_root(job, entry);
 			read_rows(job->rules, s->cfi, *entry, &budget);
+		}
 		r = symbol_table_add_unnamed(job->symbols, entry->start, entry->end - entry->start);
 	}
 	rule_table_settle(job->rules);

@@ -3,6 +3,7 @@
 
 #include <dwarf.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "daemon/indexer/rule_table.h"
 
@@ -196,6 +197,19 @@ static bool place_return_address(struct location location, struct unwind_rule *r
 	return true;
 }
 
+/* In longjmp, the CFA is the jump buffer, and a register holds the caller's stack pointer. */
+static struct unwind_rule rule_for_jump(struct unwind_rule rule, struct location stack_pointer)
+{
+	if (rule.kind != UNWIND_RA_REGISTER || stack_pointer.kind != LOCATION_REGISTER ||
+	    (uint64_t)stack_pointer.value >= UNWIND_REGISTERS)
+		return (struct unwind_rule){ .kind = UNWIND_UNSUPPORTED };
+
+	rule.cfa_register = (uint8_t)stack_pointer.value;
+	rule.cfa_offset = 0;
+	memset(rule.saved, UNWIND_SLOT_UNKNOWN, sizeof(rule.saved));
+	return rule;
+}
+
 struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
 {
 	const struct unwind_rule unsupported = { .kind = UNWIND_UNSUPPORTED };
@@ -218,10 +232,12 @@ struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
 		return unsupported;
 	if (is_signal_frame && rule.kind == UNWIND_DEREF)
 		return (struct unwind_rule){ .kind = UNWIND_SIGNAL };
-	/* In longjmp and setcontext, the CFA is not the caller's stack pointer. */
-	if (!place_return_address(return_address, &rule) ||
-	    locate(frame, UNWIND_RSP).kind != LOCATION_IS_CFA)
+	if (!place_return_address(return_address, &rule))
 		return unsupported;
+
+	struct location stack_pointer = locate(frame, UNWIND_RSP);
+	if (stack_pointer.kind != LOCATION_IS_CFA)
+		return rule_for_jump(rule, stack_pointer);
 
 	for (size_t i = 0; i < ARRAY_SIZE(saved_registers); i++)
 		rule.saved[i] = slot_of(locate(frame, saved_registers[i]));

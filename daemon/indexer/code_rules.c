@@ -74,8 +74,9 @@ static bool follow(struct tracer *t, struct line *line)
 	const struct instruction *in = &line->instruction;
 	struct frame_state state = line->state;
 
+	/* A move to another stack contradicts nothing, but this path cannot be followed further. */
 	if (!frame_state_step(&state, in))
-		return false;
+		return in->effect == STACK_LOSE;
 	if (state.has_frame_pointer ||
 	    (in->flow == FLOW_CALL && !state.is_root && state.depth % CALL_ALIGNMENT == 8))
 		note_proof(t, PROOF_CONVENTION);

@@ -166,3 +166,16 @@ size_t sigreturn_length(struct cursor code)
 		return sizeof(wide);
 	return cursor_starts_with(&code, narrow, sizeof(narrow)) ? sizeof(narrow) : 0;
 }
+
+bool is_context_exit(struct cursor code)
+{
+	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa };
+	/* __start_context: mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
+	static const uint8_t start[] = {
+		0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24, 0x48, 0x85, 0xff
+	};
+
+	if (cursor_starts_with(&code, endbr64, sizeof(endbr64)))
+		cursor_take(&code, sizeof(endbr64));
+	return cursor_starts_with(&code, start, sizeof(start));
+}

@@ -44,3 +44,6 @@ struct instruction instruction_decode(struct cursor *code, uint64_t address);
 
 /* The length of the rt_sigreturn call with which code starts, or 0. */
 size_t sigreturn_length(struct cursor code);
+
+/* Whether this is where glibc has a function that makecontext started return to. */
+bool is_context_exit(struct cursor code);

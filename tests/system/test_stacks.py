@@ -85,6 +85,7 @@ def test_stacks_survive_system_calls_that_move_the_return_address(mode, function
     "mode, callers",
     [
         ("realigned", ["main", "realigned"]),
+        ("coroutine", ["coroutine"]),
         ("noreturn", ["main", "ends_in_a_call", "never_returns"]),
     ],
 )

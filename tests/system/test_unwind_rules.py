@@ -37,8 +37,13 @@ def agrees(row, rule):
         return rule.kind == "root"
     if rule.kind == "signal":
         return row.cfa == return_address == "exp"
-    if rule.kind == "unsupported":  # Right only for longjmp and its kin.
+    if rule.kind == "unsupported":  # Right only for setcontext and its kin.
         return row.cells.get("rsp", "u") != "u" or return_address.startswith("c+")
+    if row.cells.get("rsp", "u") != "u":  # longjmp
+        return (row.cells["rsp"], return_address) == (
+            f"r{rule.cfa_register}",
+            f"r{rule.aux_register}",
+        )
     if row.cfa == "exp":
         same_cfa = rule.kind in EXPRESSION_KINDS
     else:

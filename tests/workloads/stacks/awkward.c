@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "busy.h"
@@ -118,6 +119,26 @@ SEPARATE static void through_jit(void)
 	KEEP_FRAME();
 }
 
+/* musl has no makecontext. */
+#ifdef __GLIBC__
+SEPARATE static void coroutine(void)
+{
+	hot();
+	_exit(0);
+}
+
+static void in_coroutine(void)
+{
+	static char stack[STACK_BYTES];
+	ucontext_t context;
+
+	getcontext(&context);
+	context.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+	makecontext(&context, coroutine, 0);
+	setcontext(&context);
+}
+#endif
+
 SEPARATE static int compare(const void *a, const void *b)
 {
 	return strcmp(a, b);
@@ -174,6 +195,10 @@ int main(int argc, char **argv)
 		use_libc(NULL);
 	else if (strcmp(mode, "thread") == 0)
 		in_thread();
+#ifdef __GLIBC__
+	else if (strcmp(mode, "coroutine") == 0)
+		in_coroutine();
+#endif
 	else
 		return 2;
 	return 0;
