@@ -127,6 +127,9 @@ bool capture_selects(const struct capture *c, const struct process *p)
 	struct target_process described = { (p->followers & c->follower_bit) != 0, p->comm,
 		                            cgroup.unit, cgroup.container };
 
+	/* Without privilege, nobody gets to have another user's agent signalled. */
+	if (!c->spec.requester.is_privileged && p->agent && p->agent_uid != c->spec.requester.uid)
+		return false;
 	return target_matches_process(&c->spec.record.target, &described);
 }
 

@@ -28,8 +28,9 @@ struct process {
 	uint64_t serial; /* Tells its names from any other process's, or an earlier agent's. */
 	uint32_t pid;
 	uint32_t parent_pid;
-	uint64_t since_ns;       /* Its fork or exec; 0 if that was not seen. */
-	uint64_t may_be_dead_ns; /* From when to check; 0 while there is no reason to. */
+	uint64_t since_ns;           /* Its fork or exec; 0 if that was not seen. */
+	uint64_t may_be_dead_ns;     /* From when to check; 0 while there is no reason to. */
+	bool main_thread_has_exited; /* No record will tell when the last of the others does. */
 	char comm[COMM_BYTES];
 	uint64_t cgroup_id; /* From its last sample. */
 	bool is_current;    /* No later process has its pid, and it has not been found dead. */

@@ -19,6 +19,7 @@
 /* A task can be sampled a little after the record of its exit. */
 #define KEEP_AFTER_EXIT_NS (500 * NS_PER_MS)
 #define FULL_SCAN_INTERVAL_NS (5 * NS_PER_S)
+#define RECHECK_NS (2 * NS_PER_S)
 #define MAX_TREE_DEPTH 1024
 
 static void retire(struct processes *all, uint32_t pid)
@@ -65,6 +66,8 @@ struct process *processes_add_unknown(struct processes *all, uint32_t pid)
 	if (!p)
 		return NULL;
 	p->space_is_unknown = true;
+	/* It may have gone while nobody was tracking it. */
+	p->may_be_dead_ns = monotonic_ns();
 	if (old) {
 		/* Most likely its exec was lost. Who may see a sample is checked for each anyway.
 		 */
@@ -189,6 +192,7 @@ void processes_apply(struct processes *all, const struct sideband_event *e)
 		process_set_comm(p, e->comm);
 		mirror_refresh(p);
 	} else if (e->type == SIDEBAND_EXIT && p) {
+		p->main_thread_has_exited = true;
 		p->may_be_dead_ns = e->time_ns;
 	}
 }
@@ -238,7 +242,7 @@ void processes_maintain(struct processes *all, uint64_t now_ns)
 		if (!p->may_be_dead_ns || p->may_be_dead_ns + KEEP_AFTER_EXIT_NS > now_ns)
 			continue;
 		if (!is_dead(p->pid))
-			p->may_be_dead_ns = now_ns + FULL_SCAN_INTERVAL_NS;
+			p->may_be_dead_ns = p->main_thread_has_exited ? now_ns + RECHECK_NS : 0;
 		else if (ARRAY_RESERVE(dead, capacity, count + 1))
 			dead[count++] = p->pid;
 	}

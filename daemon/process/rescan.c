@@ -14,8 +14,10 @@ static void merge(struct process *p, const struct scanned_process *scanned)
 
 	p->space_is_unknown = false;
 	p->parent_pid = (uint32_t)scanned->parent_pid;
-	if (scanned->live_tid != scanned->pid)
+	if (scanned->live_tid != scanned->pid) {
+		p->main_thread_has_exited = true;
 		p->may_be_dead_ns = scanned->read_ns;
+	}
 	process_set_comm(p, scanned->comm);
 
 	const struct process *parent = processes_find(p->table, p->parent_pid);
@@ -46,12 +48,8 @@ static void on_any_process(const struct scanned_process *scanned, void *userdata
 	all->hooks.catch_up(all->hooks.userdata);
 
 	struct process *p = processes_find(all, pid);
-	if (!p && all->by_pid.count < PROCESSES_MAX) {
+	if (!p && all->by_pid.count < PROCESSES_MAX)
 		p = processes_add_unknown(all, pid);
-		/* It may have gone while nobody was tracking it: have it checked. */
-		if (p)
-			p->may_be_dead_ns = scanned->read_ns;
-	}
 	if (p)
 		merge(p, scanned);
 }
