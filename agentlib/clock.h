@@ -1,6 +1,8 @@
 /* clock.h - the clock that the kernel side stamps samples with. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "agentlib/system.h"
 #include "base/clock.h"
 
@@ -11,6 +13,8 @@ struct sample_clock {
 	 * libfaketime, or that is unfit for a signal handler. NULL without a vDSO. */
 	clock_function vdso_gettime;
 	int64_t namespace_offset_ns;
+	_Atomic bool
+		tsc_faults; /* The program has made rdtsc, which the vDSO uses, raise SIGSEGV. */
 };
 
 extern struct sample_clock sample_clock;
@@ -22,7 +26,7 @@ static inline uint64_t sample_clock_ns(void)
 {
 	struct timespec ts = { 0 };
 
-	if (sample_clock.vdso_gettime)
+	if (sample_clock.vdso_gettime && !sample_clock.tsc_faults)
 		sample_clock.vdso_gettime(CLOCK_MONOTONIC, &ts);
 	else
 		RAW_SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, &ts);

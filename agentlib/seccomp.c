@@ -1,17 +1,11 @@
 /* seccomp.c - notices when the program installs a seccomp filter. */
 #include "agentlib/seccomp.h"
 
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <stdatomic.h>
 
 #include "agentlib/system.h"
-
-/* From linux/prctl.h and linux/seccomp.h. The latter is not among musl's headers. */
-enum {
-	SET_SECCOMP = 22,
-	MODE_STRICT = 1,
-	OPERATION_STRICT = 0,
-	OPERATION_FILTER = 1,
-};
 
 static atomic_bool confined;
 
@@ -32,9 +26,11 @@ uint32_t seccomp_count_filters(void)
 static bool installs_filter(long number, long a, long b, long c)
 {
 	if (number == SYS_prctl)
-		return (int)a == SET_SECCOMP && (b == MODE_STRICT || c != 0);
+		return (int)a == PR_SET_SECCOMP && (b == SECCOMP_MODE_STRICT || c != 0);
 	if (number == SYS_seccomp)
-		return (int)a == OPERATION_FILTER ? c != 0 : (int)a == OPERATION_STRICT && !(int)b;
+		return (int)a == SECCOMP_SET_MODE_FILTER
+		               ? c != 0
+		               : (int)a == SECCOMP_SET_MODE_STRICT && !(int)b;
 	return false;
 }
 

@@ -4,7 +4,9 @@
  * anything up. Both are variadic in libc; the psABI passes variadic integers like named ones,
  * and naming them lets the call be a jump, which one that clones onto a new stack relies on. */
 #include <errno.h>
+#include <linux/prctl.h>
 
+#include "agentlib/clock.h"
 #include "agentlib/next.h"
 #include "agentlib/seccomp.h"
 #include "agentlib/signals.h"
@@ -23,11 +25,18 @@ static long with_errno(long result)
 	return -1;
 }
 
+static void watch_call(long number, long a, long b, long c)
+{
+	if (number == SYS_prctl && (int)a == PR_SET_TSC && b == PR_TSC_SIGSEGV)
+		sample_clock.tsc_faults = true;
+	seccomp_watch_call(number, a, b, c);
+}
+
 EXPORT int wrap_prctl(int option, long a, long b, long c, long d)
 {
 	__typeof__(&wrap_prctl) next = next_if_resolved(NEXT_prctl);
 
-	seccomp_watch_call(SYS_prctl, option, a, b);
+	watch_call(SYS_prctl, option, a, b);
 	if (!next)
 		return (int)with_errno(RAW_SYSCALL(SYS_prctl, option, a, b, c, d));
 	return next(option, a, b, c, d);
@@ -41,7 +50,7 @@ EXPORT long wrap_syscall(long number, long a, long b, long c, long d, long e, lo
 		return with_errno(signals_raw_action((int)a, (void *)b, (void *)c, (size_t)d));
 	if (number == SYS_execve || number == SYS_execveat)
 		signals_drain_pending();
-	seccomp_watch_call(number, a, b, c);
+	watch_call(number, a, b, c);
 	if (!next)
 		return with_errno(raw_syscall(number, a, b, c, d, e, f));
 	return next(number, a, b, c, d, e, f);

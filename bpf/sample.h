@@ -52,18 +52,41 @@ static __always_inline void count_context(struct scratch *s)
 	s->word_count += CONTEXT_WORDS;
 }
 
-/* The thread's labels and span. */
+/* Copies what the thread-local pointer at this offset leads to, if anything. */
+static __always_inline bool read_thread_local(const struct scratch *s, __s64 offset, void *out,
+                                              __u32 size)
+{
+	const void *pointer = NULL;
+
+	if (!offset)
+		return false;
+	bpf_probe_read_user(&pointer, sizeof(pointer),
+	                    (void *)(s->sample.tick.thread_pointer + (__u64)offset));
+	return pointer && bpf_probe_read_user(out, size, pointer) == 0;
+}
+
+/* The thread's labels and span. A span from profd_span_set wins over OpenTelemetry's. */
 static __always_inline void add_context(struct scratch *s, const struct agent_registration *agent)
 {
 	__u64 *words = next_word(s, CONTEXT_WORDS);
-	const void *context = NULL;
+	struct otel_thread_context otel = { 0 };
 
-	if (!words || !agent->context_offset)
+	if (!words)
 		return;
-	bpf_probe_read_user(&context, sizeof(context),
-	                    (void *)(s->sample.tick.thread_pointer + (__u64)agent->context_offset));
-	if (context && bpf_probe_read_user(words, sizeof(struct agent_context), context) == 0)
-		count_context(s);
+
+	bool has_own =
+		read_thread_local(s, agent->context_offset, words, sizeof(struct agent_context));
+	bool has_span = has_own && (words[0] | words[1]);
+	if (!has_span &&
+	    read_thread_local(s, agent->otel_offset, &otel, OTEL_THREAD_CONTEXT_BYTES) &&
+	    otel.valid == 1) {
+		if (!has_own)
+			__builtin_memset(words, 0, sizeof(struct agent_context));
+		__builtin_memcpy(words, otel.ids, sizeof(otel.ids));
+	} else if (!has_own) {
+		return;
+	}
+	count_context(s);
 }
 
 /* bytes is what a helper that wrote kernel frames to next_word returned. */

@@ -34,6 +34,14 @@ struct agent_context {
 };
 _Static_assert(sizeof(struct agent_context) == 256, "agents and the sampler share this layout");
 
+/* The start of the record that otel_thread_ctx_v1 points at (OpenTelemetry's OTEP 4947). */
+struct otel_thread_context {
+	__u64 ids[3]; /* The trace id and the span id, as in struct agent_context. */
+	__u8 valid;   /* 1 unless it is being changed. */
+	__u8 padding[7];
+};
+#define OTEL_THREAD_CONTEXT_BYTES 25
+
 /* What the kernel side did about signalling one sample. docs/protocol.md has the rules. */
 enum agent_verdict {
 	AGENT_VERDICT_NONE, /* Not registered, or wants no signals. */

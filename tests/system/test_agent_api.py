@@ -79,6 +79,14 @@ def test_labels_and_spans_select_each_threads_samples(daemon):
     assert not report("--label", "tenant=acme").count("main")
 
 
+@pytest.mark.also_guest
+def test_opentelemetrys_thread_context_gives_the_span(daemon):
+    run(linked_program("api", "-rdynamic"), "otel_span", env=linked_env(PROFD_AGENT=1))
+
+    traced = report("--trace-id", "ab" * 16)
+    assert traced.total > 70 and traced.share("hot_caller") > 0.9
+
+
 def test_a_sample_inside_a_setter_has_the_old_or_the_new_label(daemon):
     api("label_churn", PROFD_AGENT=1)
 

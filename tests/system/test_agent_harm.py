@@ -6,6 +6,7 @@ Each has a control that does hurt it: a profiler without guards, or the agent wi
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -231,6 +232,16 @@ def test_a_seccomp_filter_is_never_tripped(allowed):
     plain, _ = assert_unharmed(*argv, withheld="seccomp")
 
     assert assert_harmed(plain, *argv, env=naive_env()).status == -signal.SIGSYS
+
+
+def test_a_program_may_forbid_reading_the_time_stamp_counter():
+    argv = (harm_program("process"), "forbids_rdtsc")
+    source = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource").read_text()
+
+    plain, _ = assert_unharmed(*argv)
+
+    if source == "tsc\n":  # With another, the vDSO may never read the counter.
+        assert assert_harmed(plain, *argv, env=unwrapped_env()).status == -signal.SIGSEGV
 
 
 def test_a_musl_program_takes_the_same_preload():

@@ -201,6 +201,22 @@ static void labels(char **arguments)
 	pthread_join(other, NULL);
 }
 
+__thread const volatile uint8_t *volatile otel_thread_ctx_v1;
+
+/* Publishes a span as an OpenTelemetry SDK does, then marks it as not valid. */
+static void otel_span(char **arguments)
+{
+	volatile uint8_t record[28] = { [0 ... 23] = 0xab, [24] = 1 };
+
+	(void)arguments;
+	await_answers(1);
+	otel_thread_ctx_v1 = record;
+	hot_caller(0.15);
+	record[24] = 0;
+	burn_for(0.1);
+	otel_thread_ctx_v1 = NULL;
+}
+
 /* Almost every sample falls inside a setter. */
 static void label_churn(char **arguments)
 {
@@ -255,6 +271,7 @@ int main(int argc, char **argv)
 		{ "full_disk", full_disk },     { "backtracer", backtracer },
 		{ "labels", labels },           { "label_churn", label_churn },
 		{ "deep_frames", deep_frames }, { "exits", exits },
+		{ "otel_span", otel_span },
 	};
 
 	main_thread = pthread_self();

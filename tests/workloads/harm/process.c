@@ -87,6 +87,14 @@ static void confined(char **arguments)
 	exit(0);
 }
 
+static void forbids_rdtsc(char **arguments)
+{
+	(void)arguments;
+	CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+	burn_for(0.05 * scale()); /* Its clock is not the vDSO's. */
+	CHECK(prctl(PR_SET_TSC, PR_TSC_ENABLE) == 0);
+}
+
 static void *outlive_main(void *unused)
 {
 	await_answers(10);
@@ -119,6 +127,7 @@ int main(int argc, char **argv)
 	static const struct scenario scenarios[] = {
 		{ "short_threads", short_threads },
 		{ "confined", confined },
+		{ "forbids_rdtsc", forbids_rdtsc },
 		{ "takes_everything", takes_everything },
 		{ 0 },
 	};
