@@ -4,7 +4,8 @@
 
 static int finish(struct rendering *r)
 {
-	const struct graph graph = { .shown = { r->profile, profile_summary(r->profile)->host } };
+	const struct graph graph = { .shown = { .profile = r->profile,
+		                                .title = profile_summary(r->profile)->host } };
 
 	return flamegraph_write(&graph, r->out);
 }

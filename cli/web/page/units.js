@@ -34,7 +34,7 @@ export function formatChange(ns) {
 export function formatShare(part, whole) {
   const percent = whole > 0 ? (100 * part) / whole : 0;
   if (percent > 0 && percent < 0.1) return "<0.1%";
-  if (percent > 99.9 && percent < 100 - 1e-9) return ">99.9%";
+  if (percent > 99.9) return percent < 100 - 1e-9 ? ">99.9%" : `${percent.toFixed(0)}%`;
   return `${percent.toFixed(1)}%`;
 }
 
