@@ -34,10 +34,13 @@ static inline void ignore_progress(void *userdata)
 }
 
 #define RUN_UNTIL(condition)                                                                       \
-	for (uint64_t end_ns_ = monotonic_ns() + 60 * NS_PER_S; !(condition);) {                   \
-		assert_true(monotonic_ns() < end_ns_);                                             \
-		assert_true(sd_event_run(pool.event, 100000) >= 0);                                \
-	}
+	do {                                                                                       \
+		uint64_t end_ns_ = monotonic_ns() + 60 * NS_PER_S;                                 \
+		while (!(condition)) {                                                             \
+			assert_true(monotonic_ns() < end_ns_);                                     \
+			assert_true(sd_event_run(pool.event, 100000) >= 0);                        \
+		}                                                                                  \
+	} while (0)
 
 static inline void skip_unless_root(void)
 {

@@ -62,7 +62,8 @@ static int takes_memory(void *unused)
 static int crashes(void *unused)
 {
 	(void)unused;
-	__builtin_trap();
+	__asm__ volatile("ud2");
+	return 0;
 }
 
 static int hangs(void *unused)
