@@ -152,8 +152,13 @@ static bool retry(struct attempt *a)
 		struct position here = { (uintptr_t)registers[REG_RIP],
 			                 (uintptr_t)registers[REG_RSP],
 			                 (uintptr_t)registers[REG_RBP] };
+		struct position stub;
 
-		return walk_from_caller(a, here, false);
+		/* A leaf function of the VM's may have been called through a stub. */
+		return walk_from_caller(a, here, false) ||
+		       (!is_generated_code(a, here.pc) &&
+		        find_caller(a, here, here.fp + WORD, &stub) &&
+		        walk_from_caller(a, stub, false));
 	}
 
 	/* HotSpot fills in the pc only when it needs it: see JavaFrameAnchor::make_walkable. */
