@@ -17,7 +17,10 @@ BOOT_TIMEOUT_S = 400
 MARK = b"\x1e"
 KERNEL_OPTIONS = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off no_timer_check "
-    "nvme_core.io_timeout=600 systemd.unit=multi-user.target profd.test_guest"
+    "nvme_core.io_timeout=600 systemd.unit=multi-user.target profd.test_guest "
+    # No test needs these, and they take half of the boot.
+    "systemd.mask=systemd-udev-trigger.service systemd.mask=systemd-logind.service "
+    "systemd.mask=systemd-random-seed.service systemd.default_timeout_start_sec=600"
 )
 
 
@@ -51,8 +54,10 @@ class Machine(contextlib.ExitStack):
             *("-nodefaults", "-display", "none", "-nic", "none", "-snapshot"),
             *("-kernel", image / f"vmlinuz-{self.kernel}", "-append", KERNEL_OPTIONS),
             *("-drive", f"file={image}/root.img,format=raw,if=none,id=root"),
-            *("-device", "nvme,drive=root,serial=root"),
-            *("-drive", f"file={directory}/checkout.img,format=raw,if=virtio"),
+            # One controller for both disks: its driver is built in, and numbers them in order.
+            *("-device", "nvme,serial=disks", "-device", "nvme-ns,drive=root,nsid=1"),
+            *("-drive", f"file={directory}/checkout.img,format=raw,if=none,id=checkout"),
+            *("-device", "nvme-ns,drive=checkout,nsid=2"),
             *("-serial", f"file:{self._console}"),
             *("-chardev", f"socket,id=shell,fd={shell_end.fileno()}", "-serial", "chardev:shell"),
             *("-chardev", f"socket,id=monitor,fd={monitor_end.fileno()}", "-mon", "monitor"),
