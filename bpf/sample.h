@@ -20,7 +20,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	sample->instance = instance_of(task);
 	bpf_core_read(sample->process_name, COMM_BYTES, &task->group_leader->comm);
 	bpf_core_read(sample->thread_name, COMM_BYTES, &task->comm);
-	if (BPF_CORE_READ_BITFIELD(task, in_execve))
+	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		sample->flags |= SAMPLE_IN_EXECVE;
 	if (p) {
 		sample->flags |= SAMPLE_KNOWN_PROCESS;

@@ -38,10 +38,10 @@ enum {
 static const struct usage usage = {
 	.command = "profd",
 	.synopsis = "[OPTIONS]",
-	.summary = "Samples every CPU and keeps a history, which profctl reads. Runs in the "
-	           "foreground.",
-	.examples = "systemctl start profd\nprofd --frequency 99\nprofd --config new.json "
-	            "--check-config\n",
+	.summary = "Samples every CPU and keeps a history for profctl. Runs in the foreground.",
+	.examples = "systemctl start profd\n"
+		    "profd --frequency 99\n"
+		    "profd --config new.json --check-config\n",
 };
 
 static const struct option_spec option_specs[] = {

@@ -67,10 +67,12 @@ static void copy_walked_frames(const struct sample *sample, struct user_stack *s
 
 static enum unwind_end rule_at(const struct mapping *m, uint64_t pc, struct unwind_rule *rule)
 {
-	switch (m->state) {
-	case MAPPING_INDEXED:
+	if (m->binary) {
 		index_rule(m->binary->index, pc - m->bias, rule);
 		return UNWIND_CONTINUE;
+	}
+
+	switch (m->state) {
 	case MAPPING_GENERATED:
 		*rule = (struct unwind_rule){ .kind = UNWIND_NO_RULE };
 		return UNWIND_CONTINUE;
