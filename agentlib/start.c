@@ -154,7 +154,7 @@ __attribute__((constructor)) static void on_load(void)
 
 	next_resolve();
 	watch_forks();
-	if (agent_options_enable(text))
+	if (agent_options_enable(text) && !seccomp_is_confined())
 		start_from_options(text);
 	errno = saved_errno;
 }

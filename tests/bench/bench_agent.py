@@ -19,7 +19,7 @@ def starts(env):
 def main():
     with Sandbox() as box:
         calls = interleave({"agent": lambda: measure("calls")})
-        print(Table.of("ns for each call (targets: handler 2,000, profd_span_set 20)", calls))
+        print(Table.of("CPU ns for each call (targets: handler 2,000, profd_span_set 20)", calls))
 
         box.start_daemon(frequency=None)
         contenders = {
@@ -28,7 +28,7 @@ def main():
             "agent, off": starts(agent_env("0")),
             "agent": starts(agent_env()),
         }
-        title = "µs to start and end one, with profd running (target: 1,000 more for a process)"
+        title = "CPU µs to start and end one, beside profd (target: 1,000 more for a process)"
         print(Table.of(title, interleave(contenders)))
 
 

@@ -27,11 +27,14 @@ def test_a_million_signals_kill_nothing_and_interrupt_nothing():
     goal = int(min(1_000_000, SECONDS * 1000))
     argv = (harm_program("waits"), "never_retry", goal)
 
-    outcome = run_harm(*argv, env=agent_env(), when_done=wait_for_agent)
+    def when_counted(pid):
+        return wait_for_agent(pid, lambda agent: agent["answered"] >= 0.99 * goal)
+
+    outcome = run_harm(*argv, env=agent_env(), when_done=when_counted)
 
     print(outcome.agent)
     assert (outcome.status, outcome.stderr) == (0, "")
-    assert outcome.agent["answered"] >= 0.9 * goal
+    assert outcome.agent["unanswered"] <= goal / 1000
 
 
 def test_five_thousand_execs():

@@ -19,6 +19,7 @@ from harness import (
     Sandbox,
     agent_env,
     public_copy,
+    record,
     report,
     run,
     wait_for_cpu,
@@ -153,6 +154,18 @@ def test_no_call_is_interrupted_and_no_write_is_short():
     plain, _ = assert_unharmed(*argv, withheld="in_kernel")
 
     assert "waits.c" in assert_harmed(plain, *argv, env=naive_env()).stderr
+
+
+@also_guest
+@pytest.mark.parametrize("event", ["cpu", "wall"])
+def test_signals_sent_as_calls_return_interrupt_nothing_either(event):
+    """Only a recording attaches the tracepoint that sends them."""
+    args = ("-e", event, "-F", FREQUENCY, "--agent=signal=50/51")
+
+    profile = record(harm_program("waits"), "never_retry", 500, args=args)
+
+    assert profile.result.stdout == "mask 0, threads 1\ndone\n"
+    assert profile.count("never_retry") > 100
 
 
 @also_guest

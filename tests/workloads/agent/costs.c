@@ -1,17 +1,29 @@
 /* costs.c - times what the agent adds, and prints "NAME NANOSECONDS" lines. */
 #include <profd.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <ucontext.h>
 
 #include "../harm/harm.h"
 
+/* Of this process and its finished children, which other work on the machine disturbs least. */
+static double cpu_seconds(void)
+{
+	struct rusage children;
+
+	getrusage(RUSAGE_CHILDREN, &children);
+	return seconds_on(CLOCK_PROCESS_CPUTIME_ID) +
+	       (double)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) +
+	       (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e6;
+}
+
 #define TIME(name, count, statement)                                                               \
 	do {                                                                                       \
-		double start = seconds_on(CLOCK_MONOTONIC);                                        \
+		double start = cpu_seconds();                                                      \
 		for (int i = 0; i < (count); i++) {                                                \
 			statement;                                                                 \
 		}                                                                                  \
-		printf(name " %f\n", (seconds_on(CLOCK_MONOTONIC) - start) * 1e9 / (count));       \
+		printf(name " %f\n", (cpu_seconds() - start) * 1e9 / (count));                     \
 	} while (0)
 
 static void do_nothing(int number)

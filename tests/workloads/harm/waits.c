@@ -40,6 +40,18 @@ static void wait_in_each_way(int epoll_fd, int quiet_socket, int pipe_fd, bool s
 	CHECK(!slowly || (read(quiet_socket, &byte, 1) < 0 && errno == EAGAIN));
 }
 
+/* Call it often: it leaves out the jumps with which the ring ends a lap early. */
+static uint64_t count_answers(void)
+{
+	static uint64_t seen;
+	static uint64_t total;
+	uint64_t step = answers() - seen;
+
+	seen += step;
+	total += step < 10000 ? step : 0;
+	return total;
+}
+
 /* never_retry [ANSWERS] */
 static void never_retry(char **arguments)
 {
@@ -54,7 +66,7 @@ static void never_retry(char **arguments)
 
 	pthread_t reader = start_thread(drain, (void *)(intptr_t)pipe_fds[0]);
 	double end = usual_end();
-	for (unsigned round = 0; before(end) || answers() < goal; round++)
+	for (unsigned round = 0; count_answers() < goal || before(end); round++)
 		wait_in_each_way(epoll_fd, sockets[0], pipe_fds[1], round % 32 == 0);
 	close(pipe_fds[1]);
 	pthread_join(reader, NULL);
