@@ -227,7 +227,7 @@ def test_a_perf_map_is_read_in_the_processs_own_namespaces(other_user):
     jit = install(workload("perf_map_jit", *JIT_FLAGS), "jit")
     script = f"""
         exec 3< "$1"; mount -t tmpfs tmpfs /tmp; cat <&3 > /tmp/jit; chmod 755 /tmp/jit
-        exec setpriv --reuid={other_user.uid} /tmp/jit 1.5
+        exec setpriv --reuid={other_user.uid} /tmp/jit 0.7
     """
     profile = record("unshare", "--pid", "--fork", *in_mount_namespace(script, jit))
     assert profile.of("older").share("jit_older") > 0.3, profile
