@@ -188,22 +188,41 @@ void table_encode(enum record_type type, const void *rows, size_t count, struct 
 	}
 }
 
+/* Ids of one, two and three bytes come in no order, so a loop over their bytes would mispredict
+ * on most of them. This reads any of those lengths without a branch. */
+static inline uint64_t next_number(struct cursor *c)
+{
+	struct cursor ahead = *c;
+	uint32_t bytes = cursor_u32(&ahead);
+	uint32_t last_bytes = ~bytes & 0x808080;
+
+	if (ahead.failed || last_bytes == 0)
+		return cursor_uleb128(c);
+
+	bytes &= last_bytes ^ (last_bytes - 1);
+	c->pos += (unsigned)__builtin_ctz(last_bytes) / 8 + 1;
+	return (bytes & 0x7f) | (bytes >> 1 & 0x3f80) | (bytes >> 2 & 0x1fc000);
+}
+
+static bool fill_column(struct cells cells, struct cursor c, uint64_t largest)
+{
+	uint64_t value = cursor_left(&c) > 0 ? cursor_uleb128(&c) : 0;
+
+	for (size_t row = 0; value != 0 && row < cells.count; row++)
+		cell_set(cells, row, value);
+	return !c.failed && value <= largest;
+}
+
 static bool decode_column(struct cells cells, uint64_t coding, struct cursor c, uint64_t largest)
 {
 	uint64_t value = 0;
 
-	if (coding > COLUMN_DELTA)
-		return false;
-	if (coding == COLUMN_CONSTANT) {
-		if (cursor_left(&c) == 0)
-			return !c.failed;
-		value = cursor_uleb128(&c);
-	}
+	if (coding != COLUMN_PLAIN && coding != COLUMN_DELTA)
+		return coding == COLUMN_CONSTANT && fill_column(cells, c, largest);
 	for (size_t row = 0; row < cells.count; row++) {
-		if (coding == COLUMN_PLAIN)
-			value = cursor_uleb128(&c);
-		else if (coding == COLUMN_DELTA)
-			value += unzigzag(cursor_uleb128(&c));
+		uint64_t number = next_number(&c);
+
+		value = coding == COLUMN_DELTA ? value + unzigzag(number) : number;
 		if (value > largest || c.failed)
 			return false;
 		cell_set(cells, row, value);

@@ -21,6 +21,7 @@ struct format {
 	bool binary;    /* Not for a terminal. */
 	bool streaming; /* Written in place, and flushed after each block. */
 	bool addresses; /* As in struct scan_sink. */
+	bool wall_only;
 	bool all_kinds;
 	bool needs_events; /* It cannot be written from a call tree alone. */
 	size_t state_size;

@@ -68,6 +68,7 @@ int render_new(const struct format *format, const struct query *q, FILE *out, st
 		.block = format->block || format->streaming ? on_block : NULL,
 		.userdata = render,
 		.addresses = format->addresses,
+		.wall_only = format->wall_only,
 		.all_kinds = format->all_kinds,
 	};
 

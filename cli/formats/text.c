@@ -81,8 +81,6 @@ static int note_event(struct rendering *r, const struct profile_event *event)
 {
 	struct waits *waits = r->state;
 
-	if (event->kind == SAMPLE_CPU)
-		return 0;
 	if (!ARRAY_EXTEND(waits->threads, waits->thread_count, waits->thread_capacity,
 	                  profile_thread_count(r->profile)))
 		return -ENOMEM;
@@ -326,6 +324,7 @@ const struct format format_text = {
 	.name = "text",
 	.extensions = { ".txt" },
 	.media_type = "text/plain; charset=utf-8",
+	.wall_only = true,
 	.state_size = sizeof(struct waits),
 	.event = note_event,
 	.finish = finish,

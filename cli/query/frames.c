@@ -28,6 +28,9 @@ struct frames {
 	struct memo *memos;
 	size_t memo_count;
 	size_t memo_capacity;
+	uint32_t *namesakes; /* By string id: the last frame of that name to be translated. */
+	size_t namesake_count;
+	size_t namesake_capacity;
 	uint32_t *ids;
 	size_t id_count;
 	size_t id_capacity;
@@ -56,6 +59,7 @@ void frames_free(struct frames *f)
 		return;
 	debuginfo_free(f->debuginfo);
 	buffer_release(&f->name);
+	free(f->namesakes);
 	free(f->memos);
 	free(f->ids);
 	free(f);
@@ -65,8 +69,10 @@ int frames_begin_block(struct frames *f, const struct recording_block *block)
 {
 	f->segment = block->segment;
 	if (block->starts_segment)
-		f->memo_count = f->id_count = 0;
+		f->memo_count = f->namesake_count = f->id_count = 0;
 	if (f->failed || f->name.failed || !ARRAY_RESERVE(f->ids, f->id_capacity, 1) ||
+	    !ARRAY_EXTEND(f->namesakes, f->namesake_count, f->namesake_capacity,
+	                  f->segment->string_count) ||
 	    !ARRAY_EXTEND(f->memos, f->memo_count, f->memo_capacity, f->segment->frame_count))
 		return -ENOMEM;
 	return 0;
@@ -157,15 +163,31 @@ static void translate(struct frames *f, uint32_t id)
 		show(f, frame);
 }
 
+static bool look_alike(const struct frames *f, const struct recording_frame *a,
+                       const struct recording_frame *b)
+{
+	return !f->addresses && !f->query->lines && a->name == b->name && a->file == b->file &&
+	       a->source == b->source && a->kind == b->kind && a->flags == b->flags;
+}
+
+/* Most frames differ from an earlier one only in their address. */
+static struct memo work_out(struct frames *f, uint32_t id)
+{
+	const struct recording_frame *stored = f->segment->frames;
+	uint32_t namesake = MOVE_VALUE(f->namesakes[stored[id].name], id);
+	size_t first = f->id_count;
+
+	if (id != 0 && namesake != 0 && look_alike(f, &stored[id], &stored[namesake]))
+		return f->memos[namesake];
+	translate(f, id);
+	return (struct memo){ (uint32_t)first, (uint16_t)(f->id_count - first), true };
+}
+
 struct frame_list frames_shown(struct frames *f, uint32_t id)
 {
 	struct memo *memo = &f->memos[id];
 
-	if (!memo->known) {
-		size_t first = f->id_count;
-
-		translate(f, id);
-		*memo = (struct memo){ (uint32_t)first, (uint16_t)(f->id_count - first), true };
-	}
+	if (!memo->known)
+		*memo = work_out(f, id);
 	return (struct frame_list){ f->ids + memo->first, memo->count };
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/interner.h"
+#include "base/map.h"
 #include "cli/query/frames.h"
 
 /* In each memo, zero means not worked out yet. */
@@ -41,12 +41,6 @@ struct stack_memo {
 #define MEMOS_EXTEND(memos, needed)                                                                \
 	ARRAY_EXTEND((memos).items, (memos).count, (memos).capacity, (needed))
 
-/* The node for a thread, a label set and a state, or for a root and a stack. */
-struct shortcut {
-	uint32_t key[3];
-	uint32_t node;
-};
-
 struct placer {
 	const struct query *query;
 	struct selection *selection;
@@ -58,11 +52,11 @@ struct placer {
 	MEMOS(struct thread_memo) threads;
 	MEMOS(struct label_memo) labels;
 	MEMOS(struct stack_memo) stacks;
-	MEMOS(uint8_t) spans;   /* enum verdict */
-	MEMOS(uint8_t) grepped; /* enum verdict, for stacks */
-	MEMOS(uint32_t) chain;  /* Room for the ids on the way from any entry to its root. */
-	struct interner group_nodes;
-	struct interner shared_stacks;
+	MEMOS(uint8_t) spans;     /* enum verdict */
+	MEMOS(uint8_t) grepped;   /* enum verdict, for stacks */
+	MEMOS(uint32_t) chain;    /* Room for the ids on the way from any entry to its root. */
+	struct map group_nodes;   /* By thread, label set and state. */
+	struct map shared_stacks; /* By root and stack. */
 	struct buffer text;
 };
 
@@ -95,19 +89,13 @@ void placer_free(struct placer *pl)
 	free(pl->spans.items);
 	free(pl->grepped.items);
 	free(pl->chain.items);
-	interner_release(&pl->group_nodes);
-	interner_release(&pl->shared_stacks);
+	map_release(&pl->group_nodes);
+	map_release(&pl->shared_stacks);
 	buffer_release(&pl->text);
 	free(pl);
 }
 
-static int forget_shortcuts(struct interner *shortcuts)
-{
-	interner_release(shortcuts);
-	return interner_init(shortcuts, sizeof(struct shortcut), offsetof(struct shortcut, node));
-}
-
-static int begin_segment(struct placer *pl, const struct recording_header *header)
+static void begin_segment(struct placer *pl, const struct recording_header *header)
 {
 	pl->threads.count = pl->labels.count = pl->stacks.count = 0;
 	pl->spans.count = pl->grepped.count = 0;
@@ -115,9 +103,8 @@ static int begin_segment(struct placer *pl, const struct recording_header *heade
 	for (size_t i = 0; i < header->label_count; i++)
 		pl->host_labels = profile_add_label(pl->profile, pl->host_labels,
 		                                    header->labels[i].key, header->labels[i].value);
-
-	int r = forget_shortcuts(&pl->group_nodes);
-	return r < 0 ? r : forget_shortcuts(&pl->shared_stacks);
+	map_release(&pl->group_nodes);
+	map_release(&pl->shared_stacks);
 }
 
 int placer_begin_block(struct placer *pl, const struct recording_block *block)
@@ -125,8 +112,8 @@ int placer_begin_block(struct placer *pl, const struct recording_block *block)
 	const struct recording_segment *s = block->segment;
 
 	pl->segment = s;
-	if (block->starts_segment && begin_segment(pl, &s->header) < 0)
-		return -ENOMEM;
+	if (block->starts_segment)
+		begin_segment(pl, &s->header);
 	if (!MEMOS_EXTEND(pl->threads, s->thread_count) ||
 	    !MEMOS_EXTEND(pl->labels, s->label_count) ||
 	    !MEMOS_EXTEND(pl->stacks, s->stack_count) || !MEMOS_EXTEND(pl->spans, s->span_count) ||
@@ -170,19 +157,22 @@ static bool has_thread(struct placer *pl, uint32_t id)
 	return memo->verdict == SELECTED;
 }
 
-static const struct thread_memo *place_thread(struct placer *pl, uint32_t id)
+static void add_thread(struct placer *pl, uint32_t id)
 {
 	struct thread_memo *memo = &pl->threads.items[id];
+	struct profile_thread thread = describe_thread(pl->segment, id);
+	struct profile_frame frame = { .name = thread.process_name, .kind = FRAME_PROCESS };
 
-	if (memo->id == 0) {
-		struct profile_thread thread = describe_thread(pl->segment, id);
-		struct profile_frame frame = { .name = thread.process_name, .kind = FRAME_PROCESS };
+	memo->id = profile_add_thread(pl->profile, &thread);
+	memo->process_node =
+		profile_add_node(pl->profile, 0, profile_add_frame(pl->profile, &frame));
+}
 
-		memo->id = profile_add_thread(pl->profile, &thread);
-		memo->process_node =
-			profile_add_node(pl->profile, 0, profile_add_frame(pl->profile, &frame));
-	}
-	return memo;
+static inline const struct thread_memo *place_thread(struct placer *pl, uint32_t id)
+{
+	if (pl->threads.items[id].id == 0)
+		add_thread(pl, id);
+	return &pl->threads.items[id];
 }
 
 /* The sample's own labels come before the host's, and so win. */
@@ -295,17 +285,22 @@ static uint32_t walk_stack(struct placer *pl, uint32_t root, uint32_t id)
 	return node;
 }
 
-/* Without memory for a shortcut, this gives item 0, whose node stays 0. */
-static struct shortcut *shortcut(struct interner *shortcuts, uint32_t a, uint32_t b, uint32_t c)
+/* The node that was remembered, or 0. */
+static uint32_t recall(const struct map *nodes, uint64_t key)
 {
-	const uint32_t key[] = { a, b, c };
-	struct shortcut *item = interner_item(shortcuts, interner_add(shortcuts, key));
-
-	((struct shortcut *)shortcuts->items)->node = 0;
-	return item;
+	return (uint32_t)(uintptr_t)map_get(nodes, key);
 }
 
-static uint32_t place_stack(struct placer *pl, uint32_t root, uint32_t id)
+/* If there is no memory for it, the node is worked out again next time. */
+static uint32_t remember(struct map *nodes, uint64_t key, uint32_t node)
+{
+	if (node != 0)
+		(void)map_put(nodes, key,
+		              (void *)(uintptr_t)node); /* NOLINT(performance-no-int-to-ptr) */
+	return node;
+}
+
+static inline uint32_t place_stack(struct placer *pl, uint32_t root, uint32_t id)
 {
 	const struct stack_memo *memo = &pl->stacks.items[id];
 
@@ -317,10 +312,9 @@ static uint32_t place_stack(struct placer *pl, uint32_t root, uint32_t id)
 		return walk_stack(pl, root, id);
 
 	/* Two roots that took turns with a stack would walk it for every sample. */
-	struct shortcut *shared = shortcut(&pl->shared_stacks, root, id, 0);
-	if (shared->node == 0)
-		shared->node = walk_stack(pl, root, id);
-	return shared->node;
+	uint64_t key = (uint64_t)root << 32 | id;
+	uint32_t node = recall(&pl->shared_stacks, key);
+	return node != 0 ? node : remember(&pl->shared_stacks, key, walk_stack(pl, root, id));
 }
 
 static void describe_group(const struct profile *p, const char *key,
@@ -353,11 +347,12 @@ static void describe_group(const struct profile *p, const char *key,
 
 static uint32_t place_groups(struct placer *pl, uint32_t node, const struct profile_event *event)
 {
-	struct shortcut *known =
-		shortcut(&pl->group_nodes, event->thread, event->labels, event->kind);
+	/* An interner's ids have 31 bits, and the kinds two. */
+	uint64_t key = (uint64_t)event->thread << 33 | (uint64_t)event->labels << 2 | event->kind;
+	uint32_t known = recall(&pl->group_nodes, key);
 
-	if (known->node != 0)
-		return known->node;
+	if (known != 0)
+		return known;
 	for (size_t i = 0; i < pl->query->by.count; i++) {
 		pl->text.len = 0;
 		describe_group(pl->profile, pl->query->by.items[i], event, &pl->text);
@@ -366,8 +361,7 @@ static uint32_t place_groups(struct placer *pl, uint32_t node, const struct prof
 			                       .kind = FRAME_GROUP };
 		node = profile_add_node(pl->profile, node, profile_add_frame(pl->profile, &frame));
 	}
-	known->node = node;
-	return node;
+	return remember(&pl->group_nodes, key, node);
 }
 
 bool placer_place(struct placer *pl, const struct recording_sample *sample,

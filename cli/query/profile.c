@@ -227,8 +227,13 @@ uint32_t profile_add_label(struct profile *p, uint32_t rest, const char *key, co
 
 void profile_add_value(struct profile *p, uint32_t node, struct profile_value value)
 {
-	profile_value_add(&((struct profile_node *)p->nodes.items)[node].self, value);
-	profile_value_add(&p->summary.total, value);
+	struct profile_value *self = &((struct profile_node *)p->nodes.items)[node].self;
+
+	/* Interleaved, or gcc makes a vector of the two halves through the stack, which stalls. */
+	self->count += value.count;
+	p->summary.total.count += value.count;
+	self->ns += value.ns;
+	p->summary.total.ns += value.ns;
 }
 
 void profile_add_loss(struct profile *p, const char *name, uint64_t count)

@@ -23,6 +23,7 @@ struct scan_sink {
 	int (*block)(void *userdata, const struct recording_block *block);
 	void *userdata;
 	bool addresses; /* Keep frames apart by file, address and line, not only by name. */
+	bool wall_only; /* Do not call event for CPU samples. */
 	bool all_kinds; /* Unless the query names an event, take CPU and wall samples alike. */
 };
 

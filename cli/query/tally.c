@@ -12,6 +12,11 @@
  * finish writing it. */
 #define WAIT_SAMPLES_MAX (UINT64_C(1) << 24)
 
+struct addition {
+	struct profile_value value;
+	uint32_t node;
+};
+
 struct tally {
 	const struct query *query;
 	struct scan_sink sink;
@@ -22,6 +27,9 @@ struct tally {
 
 	bool has_origin;
 	enum recording_event event;
+
+	struct addition additions[128];
+	size_t addition_count;
 
 	/* The selected samples of one block, for the sink. */
 	struct recording_sample *kept;
@@ -162,6 +170,14 @@ static int emit_unbatched(struct tally *t, const struct profile_event *wait)
 	return r;
 }
 
+/* Each node is likely a cache miss. In a loop this short, the processor overlaps them. */
+static void add_to_profile(struct tally *t)
+{
+	for (size_t i = 0; i < t->addition_count; i++)
+		profile_add_value(t->profile, t->additions[i].node, t->additions[i].value);
+	t->addition_count = 0;
+}
+
 static int count_sample(struct tally *t, const struct window *w, const struct recording_sample *s)
 {
 	struct profile_event event;
@@ -169,11 +185,13 @@ static int count_sample(struct tally *t, const struct window *w, const struct re
 	if (!placer_place(t->placer, s, &event))
 		return 0;
 	event.value = (struct profile_value){ count_of(w, s), s->weight_ns };
-	profile_add_value(t->profile, event.node, event.value);
+	t->additions[t->addition_count++] = (struct addition){ event.value, event.node };
+	if (t->addition_count == ARRAY_SIZE(t->additions))
+		add_to_profile(t);
 
 	if (t->sink.block)
 		t->kept[t->kept_count++] = *s;
-	if (!t->sink.event)
+	if (!t->sink.event || (t->sink.wall_only && s->kind == SAMPLE_CPU))
 		return 0;
 	event.monotonic_ns = s->time_ns;
 	event.wall_ns = shift(s->time_ns, w->wall_offset_ns);
@@ -276,6 +294,7 @@ int tally_block(struct tally *t, const struct recording_block *block)
 	int r = placer_begin_block(t->placer, block);
 	if (r == 0)
 		r = count_samples(t, &w, block);
+	add_to_profile(t);
 	if (r < 0)
 		return r;
 

@@ -6,7 +6,7 @@ import shutil
 import time
 from pathlib import Path
 
-from harness import PROFCTL, PYTHON, Sandbox, report, run, wait_for_cpu
+from harness import PROFCTL, PYTHON, Sandbox, profctl, report, run, wait_for_cpu
 from harness.bench import SECONDS, Table, interleave
 from harness.encoder import MS, SECOND, Segment, Thread
 
@@ -94,7 +94,8 @@ def measure_speed(perf_samples):
     real = b"".join(path.read_bytes() for path in sorted(history.glob("*.profd")))
     Path("short.profd").write_bytes(real * 100)
     start = int(time.time()) - SEGMENT_SECONDS
-    Path("busy.profd").write_bytes(busy_host_segment(start))
+    Path("simulated.profd").write_bytes(busy_host_segment(start))
+    profctl("report", "simulated.profd", "-o", "busy.profd")  # As the daemon would encode it.
     fill_store(history, start)
 
     def ours(*args):

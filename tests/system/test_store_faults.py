@@ -149,9 +149,10 @@ def test_a_stepped_clock_loses_and_expires_nothing(start_daemon, spawn):
         for name, hours in (("start", 0), ("ahead", 1), ("behind", -2)):
             step(hours)
             wanted[name] = wait_for(lambda: sampled(spawn, name), "samples")
-            now = ("--since", "10m", "--until", f"@{time.time() + 600:.0f}")
-            assert report(*now).comms & set(wanted) == {name}
+            recent = report("--since", "20m", "--until", f"@{time.time() + 600:.0f}")
+            assert recent.of(name).total >= wanted[name]
 
+        # What was written before a step keeps its time.
         everything = report("--since", "1d", "--until", "2099-01-01")
-        for name, count in wanted.items():
-            assert everything.of(name).total >= count
+        for name in ("start", "ahead"):
+            assert everything.of(name).total - recent.of(name).total >= wanted[name]
