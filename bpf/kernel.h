@@ -18,7 +18,9 @@
 #define PF_KTHREAD 0x00200000
 #define USER_CS_64_BIT 0x33
 #define SYSCALL_RT_SIGRETURN 15
+#define SYSCALL_CLONE 56
 #define SYSCALL_RESTART 219
+#define SYSCALL_CLONE3 435
 
 /* The layout of x86-64's pt_regs is ABI, and its cs does not relocate: it is read as it is. */
 struct saved_registers {

@@ -7,6 +7,8 @@
 /* An agent's ring of answers is small, so the daemon must come by before it wraps. */
 #define SIGNALS_PER_WAKEUP 128
 
+#define CLONE_ARGS_STACK 40 /* The offset in struct clone_args. */
+
 static __always_inline void begin_sample(struct scratch *s, struct task_struct *task, __u32 pid,
                                          const struct process_entry *p)
 {
@@ -114,11 +116,27 @@ static __always_inline void add_leaf_only(struct scratch *s, enum unwind_end end
 	s->sample.end = (__u8)end;
 }
 
+/* A task that clone has just put on a stack of its own stands in its parent's code, but has no
+ * callers: whatever lies on that stack would only look like one. */
+static __always_inline bool is_newborn(const struct saved_registers *regs, struct task_struct *task)
+{
+	if (regs->ax != 0)
+		return false;
+	if (regs->orig_ax == SYSCALL_CLONE)
+		return regs->si != 0;
+	return regs->orig_ax == SYSCALL_CLONE3 &&
+	       (task->pid != task->tgid || read_user_word(regs->di + CLONE_ARGS_STACK) != 0);
+}
+
 static __always_inline void add_user_stack(struct scratch *s, struct task_struct *task,
                                            const struct process_entry *p)
 {
 	if ((__u16)s->regs.cs != USER_CS_64_BIT) {
 		add_leaf_only(s, UNWIND_END_32_BIT);
+		return;
+	}
+	if (is_newborn(&s->regs, task)) {
+		add_leaf_only(s, UNWIND_END_ROOT);
 		return;
 	}
 

@@ -105,7 +105,6 @@ static __always_inline void send_other_go_stack(struct scratch *s, const struct 
 		send_stack(s,
 		           g->stack_top - (size < GOROUTINE_TOP_BYTES ? size : GOROUTINE_TOP_BYTES),
 		           g->stack_top - 1);
-		return;
 	}
 
 	struct go_search search = { s, g->thread, sp };

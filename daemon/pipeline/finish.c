@@ -193,7 +193,7 @@ int finish_stack(const struct sample *sample, struct rule_pager *pager, bool may
 	if (stack->end == UNWIND_END_MISS) {
 		stack->end = resume_walk(sample, pager, stack);
 		waits = stack->end == UNWIND_END_NOT_INDEXED;
-	} else if (stack->end != UNWIND_END_ROOT) {
+	} else if (stack->end != UNWIND_END_ROOT || stack->count == 1) {
 		waits = resolve_frames(sample, stack) < 0;
 	}
 

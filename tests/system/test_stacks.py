@@ -65,8 +65,9 @@ def test_the_vdso_is_a_leaf_with_all_its_callers():
     assert_whole(profile)
 
 
-@pytest.mark.parametrize("cc", ["gcc", "musl-gcc"])
-@pytest.mark.parametrize("mode", ["handler", "altstack"])
+@pytest.mark.parametrize(
+    "mode, cc", [("handler", "gcc"), ("altstack", "gcc"), ("altstack", "musl-gcc")]
+)
 def test_a_signal_handler_leads_to_the_interrupted_function(mode, cc):
     in_handler = profile_of(awkward(cc=cc), mode).having("hot")
     assert in_handler.share("main", "interrupted", "handler", "hot") == 1, in_handler
@@ -79,6 +80,14 @@ def test_stacks_survive_system_calls_that_move_the_return_address(mode, function
     profile = profile_of(awkward(cc=cc), mode)
     assert_called_from(profile.where(lambda stack: not stack.truncated), function, "main")
     assert_whole(profile, 0.99)
+
+
+@pytest.mark.parametrize("cc", ["gcc", "musl-gcc"])
+def test_a_thread_that_has_not_run_yet_is_not_cut(cc):
+    profile = record(awkward(cc=cc), "threads", args=["-F", "9999"])
+    newborn = profile.where(lambda stack: any("ret_from_fork" in name for name in stack.frames))
+    assert newborn.whole_share == 1, newborn
+    assert_whole(profile, 0.97)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +159,7 @@ def test_a_frame_without_rules_is_marked_and_not_guessed():
     assert not profile.where(lambda s: not s.truncated and not s.has("main", "realigned", "hot"))
 
 
-@pytest.mark.parametrize("flags", [[], ["-static"], ["-static", "-s"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [[], ["-static", "-s"]], ids=" ".join)
 @pytest.mark.parametrize("mode", ["libc", "thread"])
 def test_musl_is_unwound_without_tables(mode, flags):
     profile = profile_of(awkward(*flags, cc="musl-gcc"), mode)

@@ -165,6 +165,23 @@ SEPARATE static void in_thread(void)
 	pthread_join(thread, NULL);
 }
 
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+/* Stacks too large for glibc to keep, so that each thread starts on untouched memory. */
+SEPARATE static void thread_storm(void)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, 64 << 20);
+	while (!is_time_up() && pthread_create(&thread, &attributes, do_nothing, NULL) == 0)
+		pthread_join(thread, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 1 ? argv[1] : "plain";
@@ -195,6 +212,8 @@ int main(int argc, char **argv)
 		use_libc(NULL);
 	else if (strcmp(mode, "thread") == 0)
 		in_thread();
+	else if (strcmp(mode, "threads") == 0)
+		thread_storm();
 #ifdef __GLIBC__
 	else if (strcmp(mode, "coroutine") == 0)
 		in_coroutine();
