@@ -2,12 +2,11 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import IN_GUEST, PYTHON, agent_env, proc_status, profctl, record, report, wait_for
-from harness import workload
+from harness import run, workload
 
 WALL = ["-e", "wall", "-i", "10ms"]
 
@@ -24,8 +23,8 @@ def event_count(*args):
 
 def scheduler_hooks(pid):
     """The tracepoints and iterators that a process has attached."""
-    infos = (path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
-    return sum("link_type:\ttracing" in info or "link_type:\titer" in info for info in infos)
+    found = run("grep", "-rsE", r"link_type:\s(tracing|iter)", f"/proc/{pid}/fdinfo", check=False)
+    return len(found.stdout.splitlines())
 
 
 @pytest.mark.also_guest
