@@ -38,7 +38,7 @@ static const char *const cut_advice[UNWIND_ENDS] = {
 	[UNWIND_END_32_BIT] = "profd does not unwind 32-bit code. Use a 64-bit build.",
 	[UNWIND_END_OVERLOAD] = "profd could not keep up. Lower the rate, or give it more CPU.",
 	[UNWIND_END_NOT_ADMITTED] = "With exclude in the config, the first sample under a new name "
-	                            "or unit is not unwound. Nothing needs doing.",
+				    "or unit is not unwound. Nothing needs doing.",
 };
 
 static double percent(uint64_t part, const struct survey *survey)

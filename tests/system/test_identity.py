@@ -169,21 +169,10 @@ def test_no_deleted_program_is_kept_open(daemon):
     assert "doomed" not in run(*shell("ls -l /proc/*/fd; cat /proc/*/maps"), check=False).stdout
 
 
-def with_pid(pid, *command):
-    """Runs the command as this pid, in the namespace that tests/run has made."""
-    script = 'echo $(($1 - 1)) > /proc/sys/kernel/ns_last_pid; pid=$1; shift; "$@" & '
-    return shell(script + 'wait $!; test $! = "$pid"', pid, *command)
-
-
-def run_with_pid(pid, *command):
-    # A child of the daemon may take the pid first, and then keeps it for some seconds.
-    wait_for(lambda: run(*with_pid(pid, *command), check=False).returncode == 0, f"pid {pid}", 60)
-
-
 def test_a_pid_used_again_inherits_nothing(daemon):
     programs = [named(name, "-no-pie") for name in NAMES]
     for program in programs:
-        run_with_pid(20000, program, BRIEF_S)
+        run(workload("with_pid"), 20000, program, BRIEF_S)
     assert_named(report("-p", 20000), *NAMES)
 
 
