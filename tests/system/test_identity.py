@@ -42,7 +42,6 @@ def history_after(daemon, *processes):
     return profile
 
 
-@pytest.mark.also_guest
 def test_programs_replaced_and_deleted_before_profd_starts_keep_their_names(spawn, start_daemon):
     processes = []
     for name in NAMES:
@@ -176,7 +175,6 @@ def test_a_pid_used_again_inherits_nothing(daemon):
     assert_named(report("-p", 20000), *NAMES)
 
 
-@pytest.mark.also_guest
 def test_workers_are_named_after_the_main_thread_has_ended(spawn, start_daemon):
     def orphaned(name):
         process = spawn(install(named(name), name), "orphaned")
