@@ -13,7 +13,7 @@ struct lua_layout {
 	uint8_t global_registry;
 
 	struct {
-		uint8_t status, global, call, base_call, error_jump, stack, stack_last, saved_pc;
+		uint8_t global, call, base_call, error_jump, stack, stack_last, saved_pc;
 	} state;
 	struct {
 		uint8_t size, function, previous, saved_pc, status;
@@ -58,7 +58,7 @@ enum {
 static const struct lua_layout lua_layouts[] = {
 	{
 		501, 176, 160,
-		.state = { 10, 32, 40, 80, 168, 64, 56, 48 },
+		.state = { 32, 40, 80, 168, 64, 56, 48 },
 		.call = { 40, 8, 0, 24, 36 },
 		.proto = { 16, 76, 24, 80, 32, 88, 40, 84, 0, 0, 48, 92, 56, 72, 64, 96, 100 },
 		.table = { 24, 32, 40, 24 },
@@ -67,7 +67,7 @@ static const struct lua_layout lua_layouts[] = {
 	},
 	{
 		503, 200, 64,
-		.state = { 12, 24, 32, 96, 88, 56, 48, 0 },
+		.state = { 24, 32, 96, 88, 56, 48, 0 },
 		.call = { 72, 0, 16, 40, 66 },
 		.proto = { 48, 20, 56, 24, 64, 32, 72, 28, 0, 0, 80, 36, 88, 16, 104, 40, 44 },
 		.table = { 16, 24, 32, 24 },
@@ -76,7 +76,7 @@ static const struct lua_layout lua_layouts[] = {
 	},
 	{
 		504, 264, 64,
-		.state = { 10, 24, 32, 96, 88, 48, 40, 0 },
+		.state = { 24, 32, 96, 88, 48, 40, 0 },
 		.call = { 64, 0, 16, 32, 62 },
 		.proto = { 56, 20, 64, 24, 72, 32, 88, 28, 96, 40, 104, 36, 80, 16, 112, 44, 48 },
 		.table = { 16, 24, 24, 9 },

@@ -98,14 +98,10 @@ def step_through(*command, steps=40000):
     adapters = ROOT / "agentlib/runtimes"
     sources = [
         path
-        for path in sorted(adapters.glob("*.[ch]"))
+        for path in sorted(adapters.glob("*.c"))
         if not path.name.startswith(("jvm", "lua_module"))
     ]
-    # The headers are named so that a change in them builds it again.
-    flags = [
-        flag for path in sources for flag in (["-include", path] if path.suffix == ".h" else [path])
-    ]
-    stepper = workload("runtimes/stepper", "-shared", "-fPIC", "-Wl,-z,now", *flags)
+    stepper = workload("runtimes/stepper", "-shared", "-fPIC", "-Wl,-z,now", *sources)
     run(*command, env={"LD_PRELOAD": str(stepper), "STEPS": str(steps), "STEPPER_OUTPUT": "steps"})
 
     answers = Counter()

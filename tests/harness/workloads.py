@@ -15,7 +15,7 @@ COMPILERS = {".c": "gcc", ".cc": "g++", ".cpp": "g++", ".S": "gcc", ".s": "gcc"}
 
 def _cache_key(source, command):
     headers = sorted({*source.parent.glob("*.h"), *WORKLOADS.glob("*.h")})
-    headers += sorted(ROOT.glob("agentlib/profd*.h")) + sorted(ROOT.glob("proto/*.h"))
+    headers += sorted(ROOT.glob("agentlib/**/*.h")) + sorted(ROOT.glob("proto/*.h"))
     # A flag may name a further source or a library. The guest's checkout has another path.
     named = [WORKLOADS / word for word in command if os.path.isfile(WORKLOADS / word)]
     digest = hashlib.sha256("\0".join(command).replace(str(ROOT), "").encode())

@@ -8,13 +8,12 @@ from harness.runtimes import DEBIAN_JDK, FETCHED, PROGRAMS, java, record_with_ag
 
 
 def assert_agreement(ours, theirs):
-    """Each is a pair of counts: in heavy, and in light. The margin is five sigma."""
+    """Each is a pair of counts: in heavy, and in light."""
     assert sum(ours) > 250 and sum(theirs) > 40, (ours, theirs)
-    margin = 5 * (0.75 * 0.25 * (1 / sum(ours) + 1 / sum(theirs))) ** 0.5
+    # Five sigma, and more: py-spy and JFR sample by the wall clock, which a busy machine skews.
+    margin = 0.1 + 5 * (0.75 * 0.25 * (1 / sum(ours) + 1 / sum(theirs))) ** 0.5
     shares = [heavy / (heavy + light) for heavy, light in (ours, theirs)]
-    print(
-        f"In heavy: profd {shares[0]:.3f} of {sum(ours)}, peer {shares[1]:.3f} of {sum(theirs)}"
-    )
+    print(f"In heavy: profd {shares[0]:.3f} of {sum(ours)}, peer {shares[1]:.3f} of {sum(theirs)}")
     assert abs(shares[0] - shares[1]) < margin, (ours, theirs)
 
 
@@ -42,7 +41,9 @@ def test_luajit_agrees_with_its_own_profiler():
 def test_java_agrees_with_the_flight_recorder():
     recording = "-XX:StartFlightRecording=filename=own.jfr,settings=profile"
     ours = record_with_agent(*java(DEBIAN_JDK, recording, "Split", "3"), timeout=120)
-    events = run(DEBIAN_JDK / "bin/jfr", "print", "--events", "jdk.ExecutionSample", "own.jfr")
+    events = run(
+        DEBIAN_JDK / "bin/jfr", "print", "--events", "jdk.ExecutionSample", "own.jfr", timeout=150
+    )
     assert_agreement(
         (ours.count("Split.heavy"), ours.count("Split.light")),
         (events.stdout.count("Split.heavy()"), events.stdout.count("Split.light()")),

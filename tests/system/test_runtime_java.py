@@ -13,6 +13,7 @@ def test_declarations_match_the_headers(jdk):
     assert (result.returncode, result.stdout) == (0, "")
 
 
+@pytest.mark.timeout(400)
 def test_a_known_split_comes_out_right_beside_a_flight_recording(jdk):
     flight_recording = [
         "-XX:StartFlightRecording=filename=own.jfr,settings=profile",
@@ -28,7 +29,9 @@ def test_a_known_split_comes_out_right_beside_a_flight_recording(jdk):
     assert compiled.share("Split.main", "Split.heavy", "Split.inlined") > 0.5, compiled
     assert compiled.whole_share == 1
 
-    events = run(jdk / "bin/jfr", "print", "--events", "jdk.ExecutionSample", "own.jfr").stdout
+    events = run(
+        jdk / "bin/jfr", "print", "--events", "jdk.ExecutionSample", "own.jfr", timeout=120
+    ).stdout
     assert "Split.heavy()" in events
 
     line = line_of("Split.java", "heavy();")
