@@ -9,8 +9,8 @@ static __always_inline __u32 number_in_namespace(struct task_struct *task)
 	if (namespace_level == 0)
 		return (__u32)task->pid;
 
-	struct pid *pid = task->thread_pid;
-	if (pid->level < namespace_level)
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	if (BPF_CORE_READ(pid, level) < namespace_level)
 		return 0;
 
 	const struct upid *ours =

@@ -175,7 +175,8 @@ struct bpf_iter__task {
 
 #pragma clang attribute pop
 
-/* Element index of an array in a kernel structure, whose elements may have another size there. */
+/* Element index of an array in a kernel structure, whose elements may have another size there.
+ * Get pointer from BPF_CORE_READ: Linux 6.1 refuses this sum on a pointer whose type it tracks. */
 #define KERNEL_ELEMENT(pointer, type, array, element_type, index)                                  \
 	((const element_type *)((__u64)(pointer) + bpf_core_field_offset(type, array) +            \
 	                        (__u64)(index)*bpf_core_type_size(element_type)))

@@ -30,8 +30,9 @@ static __always_inline struct syscall_mark *mark_slot(__u32 kernel_tid)
 static __always_inline bool handler_is_ours(struct task_struct *task,
                                             const struct agent_registration *agent, __u32 signal)
 {
-	const struct k_sigaction *action = KERNEL_ELEMENT(task->sighand, struct sighand_struct,
-	                                                  action, struct k_sigaction, signal - 1);
+	const struct k_sigaction *action =
+		KERNEL_ELEMENT(BPF_CORE_READ(task, sighand), struct sighand_struct, action,
+	                       struct k_sigaction, signal - 1);
 
 	return (__u64)BPF_CORE_READ(action, sa.sa_handler) == agent->handler &&
 	       (BPF_CORE_READ(action, sa.sa_flags) & SA_ONSTACK);
