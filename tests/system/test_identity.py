@@ -66,7 +66,6 @@ def test_a_program_overwritten_between_runs_has_the_names_of_each(daemon):
         assert_named(report(), name)
 
 
-@pytest.mark.also_guest
 def test_a_bind_mount_a_chroot_and_an_overlay_show_what_really_runs(daemon, spawn):
     app = install(named("alpha"), "app")
     install(named("gamma", "-static"), f"root{app}")

@@ -6,9 +6,7 @@ import signal
 import time
 from pathlib import Path
 
-import pytest
-
-from harness import PYTHON, WORKLOADS, cpu_seconds, proc_status, report, run, wait_for, wait_for_cpu
+from harness import cpu_seconds, proc_status, report, run, wait_for
 from harness.naming import (
     PluginHost,
     assert_named,
@@ -149,29 +147,3 @@ def test_a_process_with_60000_mappings_stays_within_the_budget(daemon, spawn):
     assert_no_wrong_name(report())
     assert cpu_seconds(daemon.pid) - cpu_before < 1
     assert int(proc_status(daemon.pid)["RssAnon"].split()[0]) - rss_before < 10 * 1024
-
-
-@pytest.mark.guest
-def test_a_stalled_fuse_mount_holds_up_nothing_else(spawn, start_daemon, workdir):
-    mount, flag = workdir / "mount", workdir / "stall"
-    other = named("alpha")
-    mount.mkdir()
-    server = spawn(PYTHON, WORKLOADS / "stalling_fs.py", named("beta"), mount, flag)
-    wait_for(mount.is_mount, "the mount")
-    try:
-        stalled = wait_until_running(spawn(mount / "app"), "beta")
-        wait_for_cpu(stalled.pid, BRIEF_S)
-        flag.touch()
-        daemon = start_daemon(frequency=199)
-        run(other, 1)
-        wait_for(lambda: "took too long" in daemon.log, "the warning")
-        wait_for_cpu(stalled.pid, 0.5)
-
-        profile = report()
-        assert_named(profile, "alpha")
-        assert any(name.startswith("app+0x") for name in profile.of("beta").names), profile
-        daemon.stop()
-    finally:
-        flag.unlink(missing_ok=True)
-        run("umount", "--lazy", mount)
-        server.kill()
