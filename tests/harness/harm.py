@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Optional
 
 from .commands import agent_env, profctl_json
-from .machine import BUILD, ROOT, SLOWDOWN
+from .machine import BUILD, IN_GUEST, ROOT, SLOWDOWN
 from .processes import kill_group, popen, wait_for
 from .workloads import workload
 
@@ -32,7 +32,9 @@ def harm_program(name, *flags, **options):
 
 def naive_env(*flags, **variables):
     """The env= that loads a profiler without guards."""
-    return {"LD_PRELOAD": workload("harm/naive", "-shared", "-fPIC", *flags), **variables}
+    library = workload("harm/naive", "-shared", "-fPIC", *flags)
+    # Under emulation, its handler would leave the program no time at all at 5 kHz.
+    return {"LD_PRELOAD": library, "NAIVE_PERIOD_US": 2000 if IN_GUEST else 200, **variables}
 
 
 def unwrapped_env(options="signal=60"):

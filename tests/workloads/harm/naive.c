@@ -1,7 +1,7 @@
 /* naive.c - the control: a preloaded profiler with the usual faults, and none of the guards.
  *
- * It ticks at 5 kHz from a timer. NAIVE_REALTIME makes it take the agent's signal, and
- * NAIVE_THREAD gives it a thread. */
+ * It ticks every NAIVE_PERIOD_US from a timer. NAIVE_REALTIME makes it take the agent's signal,
+ * NAIVE_THREAD gives it a thread, and NAIVE_MALLOC makes its handler allocate. */
 #include <dlfcn.h>
 #include <sys/time.h>
 
@@ -36,8 +36,9 @@ int profd_start(const void *options)
 {
 	const struct sigaction action = { .sa_handler = on_tick,
 		                          .sa_flags = SA_RESTART | SA_ONSTACK };
-	const struct itimerval every = { { 0, 200 }, { 0, 200 } };
-	const struct itimerspec every_ns = { { 0, 200000 }, { 0, 200000 } };
+	const long us = atol(getenv("NAIVE_PERIOD_US"));
+	const struct itimerval every = { { 0, us }, { 0, us } };
+	const struct itimerspec every_ns = { { 0, us * 1000 }, { 0, us * 1000 } };
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = tick_signal };
 	timer_t timer;
 
