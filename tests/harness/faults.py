@@ -1,12 +1,25 @@
 """Faults that both the system tests and the soak tests put a daemon through."""
 
+import os
 import random
 import time
 
 from .commands import report
 from .machine import PROFCTL
-from .processes import wait_for
+from .processes import wait_for, wait_for_cpu
 from .workloads import workload
+
+
+def sampled(spawn, name):
+    """Runs a process of that name, and returns how many of its samples the history has."""
+    # Through a link every name is the same file, which is indexed only once.
+    if not os.path.lexists(name):
+        os.symlink(workload("spin"), name)
+    spinner = spawn(f"./{name}")
+    wait_for_cpu(spinner.pid, 0.1)
+    spinner.kill()
+    spinner.wait()
+    return report("--comm", name, "--since", "1d", "--until", "2099-01-01").total
 
 
 def kill_at_random(daemon, spawn, times):

@@ -1,31 +1,17 @@
 """What happens to the history when the daemon, the disk or the clock misbehaves."""
 
-import contextlib
 import errno
 import os
-import time
 from pathlib import Path
 
 import pytest
 
 from harness import PROFD, profctl, report, run, wait_for, wait_for_cpu, workload
-from harness.faults import kill_at_random
+from harness.faults import kill_at_random, sampled
 
 
 def segments(daemon):
     return sorted((daemon.state_dir / "history").glob("*.profd"))
-
-
-def sampled(spawn, name):
-    """Runs a process of that name, and returns how many of its samples the history has."""
-    # Through a link every name is the same file, which is indexed only once.
-    if not os.path.lexists(name):
-        os.symlink(workload("spin"), name)
-    spinner = spawn(f"./{name}")
-    wait_for_cpu(spinner.pid, 0.1)
-    spinner.kill()
-    spinner.wait()
-    return report("--comm", name, "--since", "1d", "--until", "2099-01-01").total
 
 
 def warm_up(spawn):
@@ -130,29 +116,3 @@ def test_old_segments_expire(start_daemon, spawn):
     wait_for(lambda: sampled(spawn, "old"), "the first samples")
     wait_for(lambda: not report("--comm", "old"), "the samples to expire", interval=0.2)
     assert segments(daemon)
-
-
-@contextlib.contextmanager
-def stepping_clock():
-    offset = time.time() - time.monotonic()
-    try:
-        yield lambda hours: time.clock_settime(time.CLOCK_REALTIME, time.time() + hours * 3600)
-    finally:
-        time.clock_settime(time.CLOCK_REALTIME, time.monotonic() + offset)
-
-
-@pytest.mark.guest
-def test_a_stepped_clock_loses_and_expires_nothing(start_daemon, spawn):
-    start_daemon(frequency=499, config={"retention": {"age": "30m"}})
-    wanted = {}
-    with stepping_clock() as step:
-        for name, hours in (("start", 0), ("ahead", 1), ("behind", -2)):
-            step(hours)
-            wanted[name] = wait_for(lambda: sampled(spawn, name), "samples")
-            recent = report("--since", "20m", "--until", f"@{time.time() + 600:.0f}")
-            assert recent.of(name).total >= wanted[name]
-
-        # What was written before a step keeps its time.
-        everything = report("--since", "1d", "--until", "2099-01-01")
-        for name in ("start", "ahead"):
-            assert everything.of(name).total - recent.of(name).total >= wanted[name]
