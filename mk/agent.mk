@@ -8,7 +8,7 @@ MUSL_CC ?= musl-gcc
 
 # The library is loaded into every process of a service, so the rest is built for size.
 AGENT_HOT_SOURCES := $(addprefix agentlib/,block_sigsafe.c handler_sigsafe.c context.c) \
-	agentlib/runtimes/python%_sigsafe.c
+	agentlib/runtimes/python%_sigsafe.c agentlib/runtimes/memory_sigsafe.c
 
 # These follow the builder's flags, and win. Fortified calls do not exist in musl, whose programs
 # may inherit the preload; sanitizers cannot run in the handler; some wrappers need tail calls;

@@ -24,7 +24,6 @@ test-runtimes:
 	@scripts/packages install build demo test
 	@scripts/fetch-runtimes $(BUILD)/runtimes
 	@$(MAKE) $(SUBMAKE_FLAGS) all
-	@PROFD_TEST_RUNTIMES=$(abspath $(BUILD)/runtimes) tests/run tests/runtimes \
-		tests/system/test_runtime_python.py tests/system/test_runtime_java.py
+	@tests/run-runtimes $(BUILD)/runtimes
 
 $(BUILD)/tests/unit/test_runtime_memory: $(call objects_of,$(wildcard agentlib/runtimes/memory*.c))

@@ -1,5 +1,6 @@
 """The agent's cost in Python beside py-spy's, and how many samples get each runtime's frames."""
 
+import re
 import shutil
 import subprocess
 
@@ -17,10 +18,8 @@ def time_handler():
 
 def timed_under(*profiler):
     def measure():
-        lines = run(*profiler, *FIFTY_FRAMES, check=False, timeout=300).stdout.split()
-        return {
-            "seconds": next(float(word) for word in lines if word[:1].isdigit() and "." in word)
-        }
+        output = run(*profiler, *FIFTY_FRAMES, check=False, timeout=300).stdout
+        return {"seconds": float(re.search(r"^\d+\.\d+$", output, re.MULTILINE)[0])}
 
     return measure
 
