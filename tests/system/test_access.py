@@ -68,9 +68,7 @@ def test_wide_selectors_reach_only_a_users_own_processes(daemon, spawn, other_us
         assert recorder.finish().comms - {"profctl"} == {"p-own"}
 
 
-@pytest.mark.parametrize(
-    "mode", [0o755, 0o4755, 0o2755, pytest.param(0o711, marks=pytest.mark.also_guest)], ids=oct
-)
+@pytest.mark.parametrize("mode", [0o755, 0o4755, 0o2755, 0o711], ids=oct)
 def test_an_exec_that_forbids_ptrace_ends_the_sampling(daemon, other_user, mode):
     """0o755 is the control. A program that cannot be read is not dumpable either."""
     guarded = public_directory() / "guarded"

@@ -34,7 +34,6 @@ def children_of(pid):
     return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
 
 
-@pytest.mark.also_guest
 def test_with_no_daemon_it_saves_a_recording_and_prints_a_summary(workdir, sandbox):
     result = profctl("record", "--", workload("spin"), "0.3")
 
