@@ -91,10 +91,11 @@ def test_every_expression_agrees_with_readelf():
         base = f"DW_OP_breg{rule.cfa_register} ({REGISTERS[rule.cfa_register]}): {rule.cfa_offset}"
         tail = f"DW_OP_deref; DW_OP_plus_uconst: {rule.addend})"
         index = f"DW_OP_breg{rule.aux_register} ({REGISTERS[rule.aux_register]}): 0"
+        threshold = f"DW_OP_lit15; DW_OP_and; DW_OP_lit{rule.addend};"
         assert {
             "deref": f"({base}; {tail}",
             "deref_indexed": f"({base}; {index}; DW_OP_lit8; DW_OP_mul; DW_OP_plus; {tail}",
-            "plt": f"({base}; DW_OP_breg16 (rip): 0; DW_OP_lit15; DW_OP_and; DW_OP_lit{rule.addend};",
+            "plt": f"({base}; DW_OP_breg16 (rip): 0; {threshold}",
         }[rule.kind] in line
         kinds.append(rule.kind)
     assert set(kinds) == {"deref", "deref_indexed", "plt"}

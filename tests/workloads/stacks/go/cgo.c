@@ -1,5 +1,3 @@
-//go:build cgo
-
 /* cgo.c - the C half of the Go workload. */
 void goCallback(void);
 
