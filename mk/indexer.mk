@@ -9,4 +9,4 @@ $(BUILD)/tests/tools/%: $(BUILD)/obj/tests/tools/%.o $(addprefix $(BUILD)/obj/,d
 	$(LINK) $(DAEMON_LIBS) $(COMMON_LIBS)
 
 # Built whenever the tests are.
-unit-tests: $(BUILD)/tests/tools/dump_index
+test-programs: $(BUILD)/tests/tools/dump_index
