@@ -1,7 +1,8 @@
 # `make lint` checks every file in the checkout, and `make lint FILES="..."` those named.
 FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard 2>/dev/null))
 
-LINT_C = $(filter %.c %.h,$(FILES))
+# clang-format would break the //go: directives in the C files of Go workloads.
+LINT_C = $(filter-out %/cgo.c,$(filter %.c %.h,$(FILES)))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_TYPED_PYTHON = $(filter-out tests/%,$(LINT_PYTHON))
 LINT_SHELL = $(shell grep -lsE -m1 '^\#!/bin/(ba)?sh' /dev/null $(filter-out %.py %.md %.c,$(FILES)))
