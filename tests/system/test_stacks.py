@@ -57,7 +57,6 @@ def test_a_plt_stub_leads_to_its_caller(flags):
     assert_whole(profile)
 
 
-@pytest.mark.also_guest
 def test_the_vdso_is_a_leaf_with_all_its_callers():
     profile = profile_of(awkward(), "clock")
     in_vdso = profile.having("read_clock").where(lambda stack: "vdso" in stack.frames[-1])
