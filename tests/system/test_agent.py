@@ -40,7 +40,6 @@ def caught_signals(options, prelude="pass"):
     return [n for n in range(34, 65) if mask >> (n - 1) & 1], result.stderr
 
 
-@pytest.mark.also_guest
 def test_either_side_may_start_or_restart_first(start_daemon, spawn):
     early = spin(spawn, "signal=36/37")
     wait_for_cpu(early.pid, 0.05)

@@ -36,7 +36,6 @@ def test_the_caller_can_tell_that_there_is_no_daemon(public_library, other_user)
     assert result.stderr == ""
 
 
-@pytest.mark.also_guest
 def test_any_user_streams_call_graphs(start_daemon, public_library, other_user, workdir):
     start_daemon(frequency=19)
     argv = (linked_program("api"), "stream", "callgraph", "out.profd")
@@ -67,7 +66,6 @@ def test_a_backtracer_replaces_the_default_until_it_is_reset(daemon):
     assert report("default.profd").count("main", "hot_caller", "hot_leaf") > 70
 
 
-@pytest.mark.also_guest
 def test_labels_and_spans_select_each_threads_samples(daemon):
     api("labels", PROFD_AGENT=1)
 
@@ -79,7 +77,6 @@ def test_labels_and_spans_select_each_threads_samples(daemon):
     assert not report("--label", "tenant=acme").count("main")
 
 
-@pytest.mark.also_guest
 def test_opentelemetrys_thread_context_gives_the_span(daemon):
     run(linked_program("api", "-rdynamic"), "otel_span", env=linked_env(PROFD_AGENT=1))
 

@@ -35,8 +35,6 @@ from harness.harm import (
     wait_for_agent,
 )
 
-also_guest = pytest.mark.also_guest
-
 
 @pytest.fixture(scope="module")
 def shared_daemon():
@@ -51,7 +49,6 @@ def daemon(shared_daemon, sandbox):
     return shared_daemon
 
 
-@also_guest
 def test_execs_of_every_kind_leave_nothing_pending():
     dynamic, static = harm_program("execs"), harm_program("execs", "-static")
     argv = (dynamic, "chain", 12 if IN_GUEST else 120, dynamic, static)
@@ -62,7 +59,6 @@ def test_execs_of_every_kind_leave_nothing_pending():
     assert control.status == -signal.SIGALRM or "SigPnd" in control.stderr
 
 
-@also_guest
 def test_an_exec_from_a_handler_that_overtook_ours_is_safe():
     argv = (harm_program("execs"), "from_handler")
 
@@ -71,7 +67,6 @@ def test_an_exec_from_a_handler_that_overtook_ours_is_safe():
     assert assert_harmed(plain, *argv, env=unwrapped_env()).status == -60
 
 
-@also_guest
 def test_a_large_process_forks_and_each_child_registers():
     argv = (harm_program("execs"), "forks", 32 if IN_GUEST else 256)
 
@@ -84,10 +79,10 @@ def test_a_large_process_forks_and_each_child_registers():
     "how, thread, options, withheld",
     [
         ("sigaction", "own", "1", None),
-        pytest.param("sigaction", "other", "1", None, marks=also_guest),
+        ("sigaction", "other", "1", None),
         ("signal", "other", "1", None),
         ("syscall", "own", "1", "handler_replaced"),
-        pytest.param("instruction", "own", "1", "handler_replaced", marks=also_guest),
+        ("instruction", "own", "1", "handler_replaced"),
         # With a real-time signal, this one is a stated limit.
         ("instruction", "other", "signal=SIGURG", "handler_replaced"),
     ],
@@ -102,7 +97,6 @@ def test_resetting_every_signal_is_safe(how, thread, options, withheld):
     assert assert_harmed(plain, *argv, env=naive_env()).status == -signal.SIGALRM
 
 
-@also_guest
 def test_another_thread_cannot_slip_the_default_action_under_a_signal():
     program = harm_program("dispositions")
 
@@ -111,7 +105,6 @@ def test_another_thread_cannot_slip_the_default_action_under_a_signal():
     assert assert_harmed(plain, program, "flip", 6, env=unwrapped_env()).status == -60
 
 
-@also_guest
 def test_profiling_starts_and_stops_under_eight_threads_and_the_daemon_is_killed(daemon):
     argv = (harm_program("dispositions"), "start_and_stop")
 
@@ -132,7 +125,6 @@ def test_profiling_starts_and_stops_under_eight_threads_and_the_daemon_is_killed
     assert assert_harmed(plain, *argv, env=naive_env()).status == -signal.SIGALRM
 
 
-@also_guest
 def test_blocked_signals_do_not_queue_or_reach_sigwait(other_user):
     argv = (harm_program("dispositions"), "blocked")
 
@@ -147,7 +139,6 @@ def test_signals_are_answered_with_no_room_in_the_queue(other_user):
     assert profiled.answers >= 50
 
 
-@also_guest
 def test_no_call_is_interrupted_and_no_write_is_short():
     argv = (harm_program("waits"), "never_retry")
 
@@ -156,7 +147,6 @@ def test_no_call_is_interrupted_and_no_write_is_short():
     assert "waits.c" in assert_harmed(plain, *argv, env=naive_env()).stderr
 
 
-@also_guest
 @pytest.mark.parametrize("event", ["cpu", "wall"])
 def test_signals_sent_as_calls_return_interrupt_nothing_either(event):
     """Only a recording attaches the tracepoint that sends them."""
@@ -168,7 +158,6 @@ def test_signals_sent_as_calls_return_interrupt_nothing_either(event):
     assert profile.count("never_retry") > 100
 
 
-@also_guest
 def test_a_sleep_that_was_stopped_is_restarted():
     argv = (harm_program("waits"), "stopped_sleeps")
 
@@ -181,10 +170,10 @@ def test_a_sleep_that_was_stopped_is_restarted():
 @pytest.mark.parametrize(
     "where, withheld",
     [
-        pytest.param("thread", None, marks=also_guest),
-        pytest.param("coroutine", None, marks=also_guest),
-        pytest.param("small", None, marks=also_guest),
-        pytest.param("handler", "no_stack", marks=also_guest),
+        ("thread", None),
+        ("coroutine", None),
+        ("small", None),
+        ("handler", "no_stack"),
         ("none", "no_stack"),
         ("greedy", None),
     ],
@@ -219,7 +208,6 @@ def test_the_handler_enters_neither_the_allocator_nor_the_loader():
     assert "!allocating" in assert_harmed(plain, *argv, env=naive_env(NAIVE_MALLOC=1)).stderr
 
 
-@also_guest
 def test_errno_is_kept():
     argv = (harm_program("dispositions"), "errno")
 
@@ -228,7 +216,6 @@ def test_errno_is_kept():
     assert "EDOM" in assert_harmed(plain, *argv, env=naive_env()).stderr
 
 
-@also_guest
 def test_short_threads_leave_no_memory_behind():
     program = harm_program("process")
 
@@ -237,7 +224,6 @@ def test_short_threads_leave_no_memory_behind():
     assert "VmSize" in assert_harmed(plain, program, "short_threads", 100, env=naive_env()).stderr
 
 
-@also_guest
 @pytest.mark.parametrize("allowed", ["sigreturn", "no_sigreturn"])
 def test_a_seccomp_filter_is_never_tripped(allowed):
     argv = (harm_program("process"), "confined", allowed)
@@ -266,7 +252,6 @@ def test_a_musl_program_takes_the_same_preload():
     assert assert_harmed(plain, *argv[3:], "run", env=fortified).status == 127
 
 
-@also_guest
 def test_a_setuid_program_ignores_the_option_string(workdir, other_user):
     library = shutil.copy(LIBPROFD, workdir / "libprofd.so.0")
     built = harm_program("plain", "-Wl,--no-as-needed,-rpath,/tmp/setuid-lib", str(LIBPROFD))
@@ -283,7 +268,6 @@ def test_a_setuid_program_ignores_the_option_string(workdir, other_user):
     assert setuid.behaviour == ordinary.behaviour and setuid.status == 0
 
 
-@also_guest
 def test_the_agent_holds_no_descriptor_and_no_thread():
     argv = (harm_program("process"), "takes_everything")
 
@@ -292,7 +276,6 @@ def test_the_agent_holds_no_descriptor_and_no_thread():
     assert "unshare" in assert_harmed(plain, *argv, env=naive_env(NAIVE_THREAD=1)).stderr
 
 
-@also_guest
 @pytest.mark.parametrize("when", ["before", "after"])
 def test_a_program_gets_exactly_its_own_signals(when):
     argv = (harm_program("dispositions"), "own_handler", when)
