@@ -15,8 +15,9 @@
 #define STACKS_AHEAD_PER_INTERVAL 4
 
 struct thread_waits {
-	__u64 out_ns;  /* When it left its CPU or was last swept; 0 while it runs. */
-	__u64 wake_ns; /* When it became runnable; 0 while it is blocked. */
+	__u64 since_ns; /* Its target's: an entry from an earlier selection is out of date. */
+	__u64 out_ns;   /* When it left its CPU or was last swept; 0 while it runs. */
+	__u64 wake_ns;  /* When it became runnable; 0 while it is blocked. */
 	__u64 blocked_credit_ns;
 	__u64 runnable_credit_ns;
 	__u64 window_ns;
@@ -56,10 +57,10 @@ static __always_inline struct thread_waits *waits_of(struct task_struct *task,
 	__u32 tid = (__u32)task->pid;
 	struct thread_waits *t = bpf_map_lookup_elem(&thread_waits, &tid);
 
-	if (t)
+	if (t && t->since_ns >= target->since_ns)
 		return t;
 
-	bpf_map_update_elem(&thread_waits, &tid, &blank, BPF_NOEXIST);
+	bpf_map_update_elem(&thread_waits, &tid, &blank, BPF_ANY);
 	t = bpf_map_lookup_elem(&thread_waits, &tid);
 	if (!t) {
 		struct sampler_counters *count = own_counters();
@@ -68,6 +69,7 @@ static __always_inline struct thread_waits *waits_of(struct task_struct *task,
 			count->untracked_waits++;
 		return NULL;
 	}
+	t->since_ns = target->since_ns;
 	t->out_ns = task->start_time > target->since_ns ? task->start_time : target->since_ns;
 	t->wake_ns = task->__state == 0 ? t->out_ns : 0;
 	t->in_syscall = t->has_stack = true;

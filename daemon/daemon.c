@@ -34,7 +34,11 @@
 
 static void catch_up(void *userdata)
 {
-	pipeline_drain(((struct daemon *)userdata)->pipeline);
+	struct daemon *d = userdata;
+	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	pipeline_drain(d->pipeline);
+	d->captures.drain_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
 static void schedule_round(void *userdata)
@@ -95,7 +99,7 @@ static void deliver(const struct sample *sample, void *userdata)
 
 static void run_round(struct daemon *d, bool is_tick)
 {
-	pipeline_drain(d->pipeline);
+	catch_up(d);
 	pipeline_retry(d->pipeline, 0);
 	if (d->after_round)
 		d->after_round(is_tick, d->after_round_userdata);
@@ -126,6 +130,7 @@ static void maintain(struct daemon *d, uint64_t now_ns)
 	if (d->history && now_ns - d->swept_ns > SWEEP_INTERVAL_NS) {
 		d->swept_ns = now_ns;
 		waits_sweep(d->waits);
+		waits_trim(d->waits);
 	}
 
 	if (now_ns - d->trimmed_ns < TRIM_INTERVAL_NS)

@@ -149,6 +149,9 @@ uint64_t capture_wait_period_ns(const struct capture *c, const struct process *p
 		return agents_wait_period_ns(c, p);
 	if (!is_wall(c))
 		return 0;
+	if (!c->spec.requester.is_privileged && p->has_owner &&
+	    p->owner_uid != c->spec.requester.uid)
+		return 0;
 
 	/* A sleeping process shows its cgroup only once it is swept. */
 	bool may_match = p->cgroup_id == 0 && target->units.count + target->containers.count > 0;

@@ -218,6 +218,8 @@ void captures_count_losses(struct captures *all)
 {
 	struct sampler_counters now = sampler_counters(all->processes->sampler);
 
+	now.untracked_waits += waits_refused_targets(all->processes->waits);
+
 	for (size_t i = 0; i < CAPTURES_MAX; i++) {
 		if (!all->slots[i])
 			continue;

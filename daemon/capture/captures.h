@@ -19,6 +19,9 @@ struct captures {
 	uint64_t untracked_waits;
 	uint64_t fast_period_ns;
 	bool follows_waits;
+	/* What handling samples has cost. Serving clients is left out, or they could lower the
+	 * rate. */
+	uint64_t drain_cpu_ns;
 };
 
 void captures_release(struct captures *all);

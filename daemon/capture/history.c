@@ -52,7 +52,7 @@ static void end_segment(void *userdata)
 static void begin_window(struct history *h, uint64_t now_ns)
 {
 	h->window_start_ns = now_ns;
-	h->window_start_cost_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) +
+	h->window_start_cost_ns = h->captures->drain_cpu_ns +
 	                          sampler_counters(h->captures->processes->sampler).busy_ns;
 }
 

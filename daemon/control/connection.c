@@ -206,18 +206,31 @@ static void advance_recording(struct connection *c, bool is_tick)
 	}
 }
 
+/* A flush is for the history, which may want any sample. */
+static bool matters(const struct sample *sample, void *userdata)
+{
+	const struct connection *c = userdata;
+
+	return !c->capture || capture_weight_ns(c->capture, sample) > 0;
+}
+
+static bool is_settled(struct connection *c)
+{
+	return pipeline_is_settled(c->daemon->pipeline, c->state_ns, matters, c);
+}
+
 static void end_recording(struct connection *c)
 {
-	if (!pipeline_is_settled(c->daemon->pipeline, c->state_ns))
+	if (!is_settled(c))
 		pipeline_retry(c->daemon->pipeline, c->state_ns);
 	flush_capture(c);
 	captures_remove(&c->daemon->captures, MOVE_PTR(c->capture));
 	enter(c, SENDING);
 }
 
-static bool is_settled_or_late(const struct connection *c, uint64_t timeout_ns)
+static bool is_settled_or_late(struct connection *c, uint64_t timeout_ns)
 {
-	return pipeline_is_settled(c->daemon->pipeline, c->state_ns) || has_lasted(c, timeout_ns);
+	return is_settled(c) || has_lasted(c, timeout_ns);
 }
 
 static void send_output(struct connection *c)

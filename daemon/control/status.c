@@ -14,6 +14,7 @@
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/sampler/sampler.h"
 #include "daemon/sampler/sideband.h"
+#include "daemon/sampler/waits.h"
 #include "daemon/workers/workers.h"
 
 static void put(json_t *object, const char *name, uint64_t count)
@@ -61,7 +62,8 @@ static void put_samples(json_t *status, const struct daemon *d,
 
 	put(lost, "ring_full", sampler->ring_full[CLOCK_HISTORY] + sampler->ring_full[CLOCK_FAST]);
 	put(lost, "out_of_memory", pipeline->out_of_memory);
-	put(lost, "untracked_waits", sampler->untracked_waits + pipeline->stackless_waits);
+	put(lost, "untracked_waits",
+	    sampler->untracked_waits + waits_refused_targets(d->waits) + pipeline->stackless_waits);
 	put(lost, "slow_reader", d->captures.environment.losses.slow_reader);
 	put(lost, "store_write", d->captures.environment.losses.store_write);
 	put(lost, "process_events", d->processes.lost_events);

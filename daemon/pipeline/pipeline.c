@@ -371,13 +371,16 @@ void pipeline_drain(struct pipeline *p)
 	apply_events(p, p->round_ns);
 }
 
-bool pipeline_is_settled(const struct pipeline *p, uint64_t time_ns)
+bool pipeline_is_settled(const struct pipeline *p, uint64_t time_ns,
+                         bool (*matters)(const struct sample *, void *), void *userdata)
 {
 	const struct waiting_samples *queue;
+	const struct waiting_sample *w;
 
 	TAILQ_FOREACH(queue, &p->waiting.queues, next)
-		if (STAILQ_FIRST(&queue->samples)->sample.record->time_ns <= time_ns)
-			return false;
+		STAILQ_FOREACH(w, &queue->samples, next)
+			if (w->sample.record->time_ns <= time_ns && matters(&w->sample, userdata))
+				return false;
 	return true;
 }
 

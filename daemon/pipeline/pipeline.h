@@ -41,8 +41,10 @@ void pipeline_drain(struct pipeline *p);
 /* Tries the samples that wait again. Those taken up to deadline_ns may wait no longer. */
 void pipeline_retry(struct pipeline *p, uint64_t deadline_ns);
 
-/* Whether every sample taken up to time_ns, and drained, has been delivered. */
-bool pipeline_is_settled(const struct pipeline *p, uint64_t time_ns);
+/* Whether every sample that was taken up to time_ns, and drained, and matters has been delivered.
+ */
+bool pipeline_is_settled(const struct pipeline *p, uint64_t time_ns,
+                         bool (*matters)(const struct sample *, void *), void *userdata);
 
 /* Gives back the memory that a burst of snapshots took. */
 void pipeline_trim(struct pipeline *p);

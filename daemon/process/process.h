@@ -35,6 +35,10 @@ struct process {
 	uint64_t cgroup_id; /* From its last sample. */
 	bool is_current;    /* No later process has its pid, and it has not been found dead. */
 
+	/* From its last sample on the fast clock; see sample_record. */
+	bool has_owner;
+	uint32_t owner_uid;
+
 	/* Only BPF can see this, so it is known from the first sample on. */
 	bool has_instance;
 	struct process_instance instance;

@@ -14,6 +14,7 @@
 #include "daemon/process/enrolment.h"
 #include "daemon/process/mirror.h"
 #include "daemon/process/rescan.h"
+#include "daemon/sampler/waits.h"
 #include "proto/bpf_records.h"
 
 /* A task can be sampled a little after the record of its exit. */
@@ -95,9 +96,13 @@ static void apply_fork(struct processes *all, const struct sideband_event *e)
 		p->space = address_space_ref(parent->space);
 		p->followers = parent->followers;
 		p->followers_after_exec |= parent->followers_after_exec;
-		p->wait_target = parent->wait_target; /* BPF has done the same. */
+		p->wait_target = parent->wait_target;
 	}
-	adopt(all, p);
+
+	/* BPF passes a selection on too, but only if it had the parent's by the time of the fork.
+	 */
+	if (adopt(all, p) && p->wait_target.period_ns)
+		waits_select(all->waits, p->pid, &p->wait_target);
 }
 
 static void apply_exec(struct processes *all, const struct sideband_event *e)
@@ -138,6 +143,24 @@ static void forget_mappings(struct process *p, uint64_t time_ns)
 	mirror_replace(p, 0, UINT64_MAX, time_ns);
 }
 
+/* When all processes together have too many mappings, the one with the most pays. */
+static int map_within_bound(struct process *p, const struct mapping *wanted)
+{
+	int r = address_space_map(&p->space, wanted);
+	struct process *largest = p, *other;
+
+	if (r != -ENOSPC)
+		return r;
+	MAP_FOREACH(other, &p->table->by_pid)
+		if (other->space &&
+		    (!largest->space || other->space->count > largest->space->count))
+			largest = other;
+	if (largest == p)
+		return r;
+	forget_mappings(largest, wanted->mapped_ns);
+	return address_space_map(&p->space, wanted);
+}
+
 void processes_add_mapping(struct process *p, const struct sideband_event *e)
 {
 	struct mapping wanted = {
@@ -151,7 +174,7 @@ void processes_add_mapping(struct process *p, const struct sideband_event *e)
 	}
 
 	if (is_anonymous(e) || (wanted.file = mapped_file_get(p->table->binaries, &e->file)))
-		r = address_space_map(&p->space, &wanted);
+		r = map_within_bound(p, &wanted);
 	if (wanted.file)
 		mapped_file_unref(wanted.file);
 
@@ -214,6 +237,11 @@ struct process *processes_identify(struct processes *all, const struct sample_re
 		p->has_instance = true;
 		p->instance = sample->instance;
 		process_set_comm(p, sample->process_name);
+	}
+	if (sample->clock == CLOCK_FAST && sample->end != UNWIND_END_NO_USER_STACK) {
+		p->has_owner = true;
+		p->owner_uid = sample->owner_uid;
+		mirror_waits(p, sample->time_ns);
 	}
 	if (p->cgroup_id != sample->cgroup_id) {
 		p->cgroup_id = sample->cgroup_id;

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "daemon/process/mirror.h"
 #include "daemon/workers/proc_scan.h"
 
 static void merge(struct process *p, const struct scanned_process *scanned)
@@ -38,6 +39,7 @@ static void merge(struct process *p, const struct scanned_process *scanned)
 		if (!address_space_overlap(p->space, m->start, m->end))
 			processes_add_mapping(p, &event);
 	}
+	mirror_refresh(p);
 }
 
 static void on_any_process(const struct scanned_process *scanned, void *userdata)

@@ -291,7 +291,7 @@ void sampler_set_rule_epoch(struct sampler *s, uint16_t epoch)
 }
 
 /* BPF may be adding keys meanwhile, so this stops after a map's worth. */
-static void clear_map(const struct bpf_map *map)
+void sampler_clear_map(const struct bpf_map *map)
 {
 	struct admission_key largest_key;
 	int fd = bpf_map__fd(map);
@@ -305,12 +305,12 @@ static void clear_map(const struct bpf_map *map)
 
 void sampler_forget_cgroups(struct sampler *s)
 {
-	clear_map(s->bpf->maps.cgroups);
+	sampler_clear_map(s->bpf->maps.cgroups);
 }
 
 void sampler_reset_admissions(struct sampler *s, bool has_exclusions)
 {
-	clear_map(s->bpf->maps.admissions);
+	sampler_clear_map(s->bpf->maps.admissions);
 	s->bpf->bss->has_exclusions = has_exclusions;
 }
 

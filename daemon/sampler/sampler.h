@@ -8,6 +8,7 @@
 #include "base/macros.h"
 #include "proto/bpf_records.h"
 
+struct bpf_map;
 struct sampler;
 struct sampler_bpf;
 
@@ -50,6 +51,9 @@ int sampler_put_rule(struct sampler *s, uint32_t id, const struct unwind_rule *r
 int sampler_put_rule_page(struct sampler *s, const struct rule_page_key *key,
                           const struct rule_page *page);
 void sampler_set_rule_epoch(struct sampler *s, uint16_t epoch);
+
+/* For a map whose keys are no larger than struct admission_key. */
+void sampler_clear_map(const struct bpf_map *map);
 
 /* Has every cgroup announced again. */
 void sampler_forget_cgroups(struct sampler *s);

@@ -18,9 +18,11 @@ struct waits {
 	struct sampler *sampler;
 	void (*on_batch)(void *);
 	void *userdata;
-	struct sampler_bpf *bpf; /* NULL while nothing is hooked. */
+	struct sampler_bpf *bpf; /* NULL until it is needed. */
 	sd_event_source *sweep;  /* Our end of a socket pair with the thread that sweeps. */
 	bool sweeps_again;
+	bool is_attached;
+	uint64_t refused_targets;
 };
 
 struct sweeper {
@@ -46,36 +48,65 @@ void waits_free(struct waits *w)
 {
 	if (!w)
 		return;
-	waits_enable(w, false);
+	sd_event_source_disable_unref(w->sweep);
+	sampler_bpf__destroy(w->bpf);
 	free(w);
+}
+
+/* The programs stay loaded for a while: verifying them holds up the event loop. */
+static void detach(struct waits *w)
+{
+	w->is_attached = false;
+	w->sweep = sd_event_source_disable_unref(w->sweep);
+	if (!w->bpf)
+		return;
+	sampler_bpf__detach(w->bpf);
+	sampler_clear_map(w->bpf->maps.wait_targets);
+	sampler_clear_map(w->bpf->maps.thread_waits);
 }
 
 int waits_enable(struct waits *w, bool on)
 {
-	int r = 0;
+	if (!on) {
+		detach(w);
+		return 0;
+	}
 
-	if (on && !w->bpf) {
-		r = sampler_load_wait_programs(w->sampler, &w->bpf);
-		if (r == 0)
-			r = sampler_bpf__attach(w->bpf);
-		if (r < 0)
-			log_error("Cannot hook the scheduler: %s. Set PROFD_DEBUG=1 to see the "
-			          "kernel's reasons.",
-			          strerror(-r));
+	int r = w->bpf ? 0 : sampler_load_wait_programs(w->sampler, &w->bpf);
+	if (r == 0)
+		r = sampler_bpf__attach(w->bpf);
+	if (r < 0) {
+		detach(w);
+		return log_failure(r,
+		                   "Cannot hook the scheduler: %s. Set PROFD_DEBUG=1 to see the "
+		                   "kernel's reasons.",
+		                   strerror(-r));
 	}
-	if (!on || r < 0) {
-		w->sweep = sd_event_source_disable_unref(w->sweep);
+	w->is_attached = true;
+	return 0;
+}
+
+void waits_trim(struct waits *w)
+{
+	if (!w->is_attached)
 		sampler_bpf__destroy(MOVE_PTR(w->bpf));
-	}
-	return r;
 }
 
 void waits_select(struct waits *w, uint32_t pid, const struct wait_target *target)
 {
-	if (w->bpf && target->period_ns)
-		bpf_map_update_elem(bpf_map__fd(w->bpf->maps.wait_targets), &pid, target, BPF_ANY);
-	else if (w->bpf)
-		bpf_map_delete_elem(bpf_map__fd(w->bpf->maps.wait_targets), &pid);
+	if (!w->is_attached)
+		return;
+
+	int fd = bpf_map__fd(w->bpf->maps.wait_targets);
+	if (target->period_ns == 0)
+		bpf_map_delete_elem(fd, &pid);
+	else if (bpf_map_update_elem(fd, &pid, target, BPF_ANY) < 0)
+		w->refused_targets++;
+}
+
+uint64_t waits_refused_targets(const struct waits *w)
+{
+	return w->refused_targets;
 }
 
 /* Reading another task's stack can wait for its mmap lock or for a page, hence a thread. */
@@ -151,7 +182,7 @@ static int start_sweep(struct waits *w)
 void waits_sweep(struct waits *w)
 {
 	w->sweeps_again = w->sweep != NULL;
-	if (!w->bpf || w->sweep)
+	if (!w->is_attached || w->sweep)
 		return;
 
 	int r = start_sweep(w);

@@ -18,7 +18,13 @@ void waits_free(struct waits *w);
 /* Loads and attaches the programs, or removes them with every target. Logs its failure. */
 int waits_enable(struct waits *w, bool on);
 
-/* A period of 0 ends the selection. Does nothing while the programs are not loaded. */
+/* Unloads the programs and their tables if they are not attached. */
+void waits_trim(struct waits *w);
+
+/* How many processes the table of targets had no room for. */
+uint64_t waits_refused_targets(const struct waits *w);
+
+/* A period of 0 ends the selection. Does nothing while the programs are not attached. */
 void waits_select(struct waits *w, uint32_t pid, const struct wait_target *target);
 
 /* Has the waits that are still open recorded up to now, by a sweep that starts as soon as it can.
