@@ -16,4 +16,4 @@ lint-web: cli/web/node_modules/.package-lock.json
 	@cd cli/web && npx prettier --log-level warn --check page/*.js page/*.css eslint.config.js
 	@cd cli/web && npx eslint page && npx tsc
 
-unit-tests: $(BUILD)/tests/tools/make_recording
+test-programs: $(BUILD)/tests/tools/make_recording

@@ -117,7 +117,8 @@ static bool is_unchanged(struct identification *job)
 		return false;
 	identity->reference = known->reference;
 
-	CLEANUP(closep) int debug_fd = open_debug_file(job);
+	/* Opening it sets its stamp. */
+	closep(&(int){ open_debug_file(job) });
 	return file_stamp_equal(&identity->debug_stamp, &known->debug_stamp);
 }
 

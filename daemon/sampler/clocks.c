@@ -36,7 +36,7 @@ void clocks_free(struct clocks *c)
 {
 	if (!c)
 		return;
-	for (int clock = 0; clock < SAMPLE_CLOCKS; clock++)
+	for (enum sample_clock clock = 0; clock < SAMPLE_CLOCKS; clock++)
 		clocks_set_period(c, clock, 0);
 	free(c);
 }
@@ -98,6 +98,6 @@ int clocks_set_period(struct clocks *c, enum sample_clock clock, uint64_t period
 
 void clocks_restart_cpu(struct clocks *c, unsigned cpu)
 {
-	for (int clock = 0; clock < SAMPLE_CLOCKS; clock++)
+	for (enum sample_clock clock = 0; clock < SAMPLE_CLOCKS; clock++)
 		restart(c, clock, cpu);
 }
