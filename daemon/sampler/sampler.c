@@ -51,7 +51,11 @@ static unsigned wait_scratch_count(unsigned cpus)
 /* The object is loaded once for ticks and, on demand, again for waits. */
 static struct sampler_bpf *open_object(unsigned cpus, uint32_t ring_bytes, bool for_waits)
 {
-	struct sampler_bpf *bpf = sampler_bpf__open();
+	/* For a type that this kernel lacks, libbpf would search the modules, which takes the
+	 * CAP_SYS_ADMIN that is gone by the time of the second load. Naming the BTF stops that. */
+	LIBBPF_OPTS(bpf_object_open_opts, options,
+	            .btf_custom_path = for_waits ? "/sys/kernel/btf/vmlinux" : NULL);
+	struct sampler_bpf *bpf = sampler_bpf__open_opts(&options);
 	struct bpf_program *program;
 
 	if (!bpf)

@@ -17,7 +17,7 @@ BOOT_TIMEOUT_S = 400
 MARK = b"\x1e"
 KERNEL_OPTIONS = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off no_timer_check "
-    "nvme_core.io_timeout=600 systemd.unit=multi-user.target profd.test_guest "
+    "systemd.unit=multi-user.target profd.test_guest "
     # No test needs these, and they take half of the boot.
     "systemd.mask=systemd-udev-trigger.service systemd.mask=systemd-logind.service "
     "systemd.mask=systemd-random-seed.service systemd.default_timeout_start_sec=600"
@@ -51,6 +51,7 @@ class Machine(contextlib.ExitStack):
         spawn = self.enter_context(contextlib.closing(Spawner()))
         spawn(
             *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 2048),
+            *("-cpu", "qemu64,+rdrand"),  # So that no boot waits for entropy.
             *("-nodefaults", "-display", "none", "-nic", "none", "-snapshot"),
             *("-kernel", image / f"vmlinuz-{self.kernel}", "-append", KERNEL_OPTIONS),
             *("-drive", f"file={image}/root.img,format=raw,if=none,id=root"),
