@@ -4,21 +4,27 @@ import signal
 
 import pytest
 
-from harness import cpu_seconds, profctl, report, wait_for, wait_for_cpu, workload
+from harness import IN_GUEST, cpu_seconds, profctl, report, wait_for, wait_for_cpu, workload
 
 
 @pytest.mark.also_guest
-def test_stacks_are_walked_in_the_kernel_once_their_rules_are_there(daemon, spawn):
-    spinner = spawn(workload("spin", "-fomit-frame-pointer"))
-    wait_for(lambda: report("-p", spinner.pid, check=False).count("main", "spin_inner") > 10)
+def test_stacks_are_walked_in_the_kernel_once_their_rules_are_there(start_daemon, spawn):
+    program = workload("spin", "-fomit-frame-pointer")
+    # An emulated CPU at 999 Hz does little but take the interrupts.
+    daemon = start_daemon(frequency=49 if IN_GUEST else 999)
+    spinner = spawn(program)
+    whole = ("_start", "main", "spin_outer")
+    wait_for(lambda: report("-p", spinner.pid, check=False).count(*whole) > 10, timeout=60)
 
+    warm = report("-p", spinner.pid)
     before = daemon.status()
-    wait_for_cpu(spinner.pid, 1)
+    wait_for_cpu(spinner.pid, 5 if IN_GUEST else 1)
     after = daemon.status()
+    final = report("-p", spinner.pid)
 
     assert before["snapshots"] > 0
     assert after["snapshots"] - before["snapshots"] < 0.5 * (after["ticks"] - before["ticks"])
-    assert report("-p", spinner.pid).share("_start", "main", "spin_outer") > 0.9
+    assert final.count(*whole) - warm.count(*whole) > 0.9 * (final.total - warm.total)
 
 
 def test_only_its_own_pid_namespace_and_those_below_are_sampled(start_daemon, spawn):
