@@ -50,7 +50,8 @@ static void on_block_opened(int result, void *userdata)
 		return;
 	}
 	all->hooks.agents_changed(all->hooks.userdata);
-	mirror_refresh(p);
+	mirror_waits(p, monotonic_ns());
+	mirror_update(p, 0);
 }
 
 void enrolment_begin(struct process *p, uint64_t start, uint64_t end)
