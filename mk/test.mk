@@ -43,4 +43,6 @@ bench:
 soak:
 	@scripts/packages install build demo test
 	@$(MAKE) $(SUBMAKE_FLAGS) all
-	@tests/run -s -v tests/soak
+	@$(MAKE) $(SUBMAKE_FLAGS) deb
+	@status=0; tests/run -s -v tests/soak || status=1; \
+		tests/run --guest --kernel 6.12 || status=1; exit $$status

@@ -73,7 +73,7 @@ def with_profd(program, frequency=FREQUENCY, seconds=SECONDS):
 
 def perf_record(mode, frequency):
     sampling = ["-e", "cpu-clock", "-F", frequency, "--call-graph", mode]
-    return ["perf", "record", "-q", "-N", "--no-bpf-event", "-z", *sampling]
+    return ["perf", "record", "-q", "-N", "--no-bpf-event", "-z", "-o", "perf.data", *sampling]
 
 
 def with_perf(program, mode):

@@ -1,5 +1,7 @@
 """What a wall-clock recording adds to each context switch, of its own threads and of others."""
 
+import subprocess
+
 from harness import PROFCTL, Sandbox, run, wait_for
 from harness.bench import Table, interleave
 
@@ -12,7 +14,8 @@ def measure(selected_comm):
     with Sandbox() as box:
         daemon = box.start_daemon(frequency=19)
         if selected_comm:
-            box.spawn(PROFCTL, "record", "-e", "wall", "-i", "10ms", "--comm", selected_comm)
+            options = ["-e", "wall", "-i", "10ms", "--comm", selected_comm, "-o", "wall.profd"]
+            box.spawn(PROFCTL, "record", *options, stderr=subprocess.DEVNULL)
             wait_for(lambda: daemon.status()["captures"] == 1)
         seconds = float(run(*PING_PONG, "-l", ROUND_TRIPS).stdout)
         return {"µs for each switch": seconds / ROUND_TRIPS / 2 * 1e6}
