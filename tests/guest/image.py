@@ -91,7 +91,9 @@ def write_checkout_image(path, extra_files):
         copy = Path(staging, "src")
         sources_only = shutil.ignore_patterns(".*", "build*", "node_modules", "__pycache__")
         shutil.copytree(ROOT, copy, ignore=sources_only, symlinks=True)
-        products_only = shutil.ignore_patterns("obj", "unit", "sanitize", "fuzz", "deb", "tmp*")
+        # The host's tests may be changing these caches meanwhile.
+        caches = ("runtimes", "go-cache", "java-*", "tmp*")
+        products_only = shutil.ignore_patterns("obj", "unit", "sanitize", "fuzz", "deb", *caches)
         shutil.copytree(BUILD, copy / "build", ignore=products_only, symlinks=True)
         (copy / "extra").mkdir()
         for file in extra_files:
