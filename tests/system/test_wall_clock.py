@@ -1,12 +1,16 @@
 """Wall-clock profiles add up to the time that passed, and wake nobody."""
 
+import json
 import os
 import subprocess
+import time
+from datetime import datetime
 
 import pytest
 
 from harness import IN_GUEST, PYTHON, agent_env, proc_status, profctl, record, report, wait_for
-from harness import run, workload
+from harness import WORKLOADS, run, workload
+from harness.runtimes import DEBIAN_JDK
 
 WALL = ["-e", "wall", "-i", "10ms"]
 
@@ -112,3 +116,25 @@ for _ in range(75):
 
     assert sleeping.total >= 140
     assert sleeping.share("nap (<string>)", "usleep") > 0.5
+
+
+def test_async_profilers_option_string_gives_a_jvm_a_wall_clock_jfr_file(daemon):
+    options = "start,jfr,clock=m,event=wall,nobatch,cstack=n,interval=50ms,file=x.jfr"
+    start_s = time.monotonic()
+    run(DEBIAN_JDK / "bin/java", WORKLOADS / "Naps.java", env=agent_env(options), timeout=120)
+    end_s = time.monotonic()
+
+    printed = run(
+        DEBIAN_JDK / "bin/jfr", "print", "--json", "--events", "jdk.ExecutionSample", "x.jfr"
+    )
+    events = [event["values"] for event in json.loads(printed.stdout)["recording"]["events"]]
+
+    def methods(event):
+        return [frame["method"]["name"] for frame in (event["stackTrace"] or {}).get("frames", [])]
+
+    naps = [event for event in events if "nap" in methods(event)]
+    assert len(naps) >= 10
+    assert any("SLEEPING" in event["state"] for event in naps)
+    assert not any("nanosleep" in name or "futex" in name for e in naps for name in methods(e))
+    for event in naps:
+        assert start_s < datetime.fromisoformat(event["startTime"]).timestamp() < end_s
