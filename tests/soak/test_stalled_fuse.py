@@ -1,4 +1,7 @@
-"""A binary on a stalled mount. Run it with `tests/run --guest tests/soak/test_stalled_fuse.py`."""
+"""A binary on a stalled mount. It has not yet been seen to finish under emulation.
+
+Run it with `tests/run --guest tests/soak/test_stalled_fuse.py`.
+"""
 
 import pytest
 
@@ -19,7 +22,7 @@ def test_a_stalled_fuse_mount_holds_up_nothing_else(spawn, start_daemon, workdir
         stalled = wait_until_running(spawn(mount / "app"), "beta")
         wait_for_cpu(stalled.pid, BRIEF_S)
         flag.touch()
-        daemon = start_daemon(frequency=199)
+        daemon = start_daemon(frequency=29)
         run(other, 1)
         wait_for(lambda: "took too long" in daemon.log, "the warning")
         wait_for_cpu(stalled.pid, 0.5)
