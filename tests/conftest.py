@@ -7,6 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import IN_GUEST, NOBODY, SLOWDOWN, Sandbox  # noqa: E402
+from harness.clickhouse import ClickHouse, Cluster  # noqa: E402
 from harness.cmocka import CmockaProgram  # noqa: E402
 from harness.machine import FORBID_SKIPS, is_isolated  # noqa: E402
 
@@ -48,6 +49,27 @@ def daemon(start_daemon):
 @pytest.fixture
 def other_user():
     return NOBODY
+
+
+@pytest.fixture(scope="module")
+def clickhouse_server():
+    """A ClickHouse that keeps its tables for all the tests of a file."""
+    with ClickHouse() as server:
+        yield server
+
+
+@pytest.fixture
+def clickhouse(clickhouse_server):
+    """A running ClickHouse without tables. A test may kill it."""
+    clickhouse_server.start().drop_databases()
+    return clickhouse_server
+
+
+@pytest.fixture
+def cluster():
+    """Four new ClickHouse servers and their ZooKeeper."""
+    with Cluster() as started:
+        yield started
 
 
 def pytest_addoption(parser):
