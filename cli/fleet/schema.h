@@ -1,0 +1,44 @@
+/* schema.h - the tables that hold a fleet's history in ClickHouse. docs/fleet.md explains them.
+ *
+ * A single server and a cluster have the same names. In a cluster each is a Distributed table
+ * over NAME_local: frames and stacks are sharded by id, and the rest by host. */
+#pragma once
+
+#include "cli/fleet/client.h"
+
+/* The column slot is the end of a sample or a block, rounded down to this. */
+#define FLEET_SLOT_S 600
+
+/* An insert whose outcome is unknown is voided, and its rows are sent again as a new batch. Every
+ * query on sample_rows or blocks needs this condition, or it may count both. */
+#define FLEET_NOT_VOIDED "batch GLOBAL NOT IN (SELECT batch FROM voided)"
+
+enum fleet_table_id {
+	FLEET_FRAMES,
+	FLEET_STACKS,
+	FLEET_SAMPLE_ROWS,
+	FLEET_BLOCKS,
+	FLEET_VOIDED,
+	FLEET_TABLE_COUNT,
+};
+
+#define FLEET_COLUMNS_MAX 32
+
+struct fleet_column {
+	const char *name;
+	const char *type;
+};
+
+struct fleet_table {
+	const char *name;
+	struct fleet_column columns[FLEET_COLUMNS_MAX]; /* Ends with a NULL name. */
+	const char *order;
+	/* A dictionary has one row for each id, once merged, with the last day that it was used.
+	 * The other tables have a partition for each day. */
+	bool is_dictionary;
+};
+
+extern const struct fleet_table fleet_tables[FLEET_TABLE_COUNT];
+
+/* Creates what is missing: on this server, or replicated and sharded if cluster is not NULL. */
+int fleet_create_schema(struct fleet_client *c, const char *cluster);

@@ -1,0 +1,2 @@
+# Pushing to a fleet's server, and querying it.
+CLI_LIBS += -lcurl
