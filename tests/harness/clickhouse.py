@@ -247,6 +247,10 @@ class Cluster(contextlib.ExitStack):
             member.launch()
         for member in self.members:
             member.start()
+        # 18.16 crashes on an ON CLUSTER statement that comes before it watches their queue.
+        watches = "SELECT value FROM system.metrics WHERE metric = 'ZooKeeperWatch'"
+        for member in self.members:
+            wait_for(lambda: member.sql(watches) != "0", "a session", START_TIMEOUT_S)
         return self
 
     def sync(self):
