@@ -15,5 +15,3 @@ cli/web/node_modules/.package-lock.json: cli/web/package-lock.json
 lint-web: cli/web/node_modules/.package-lock.json
 	@cd cli/web && npx prettier --log-level warn --check page/*.js page/*.css eslint.config.js
 	@cd cli/web && npx eslint page && npx tsc
-
-test-programs: $(BUILD)/tests/tools/make_recording

@@ -1,6 +1,7 @@
 """Writes .profd recordings from docs/format.md alone, sharing no code with the product."""
 
 import ctypes
+import functools
 import struct
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ def _numbers(values):
 
 
 def _text(value):
-    return (value.encode() if isinstance(value, str) else value) + b"\0"
+    return (value.encode(errors="surrogateescape") if isinstance(value, str) else value) + b"\0"
 
 
 def tagged(tag, body):
@@ -92,12 +93,16 @@ class Segment:
         self._epoch = epoch
         self._ids = {tag: {} for tag in DICTIONARIES}
         self._written = dict.fromkeys(DICTIONARIES, 0)
-        self._stacks = {}
+        self._frame, self._path = functools.cache(self._frame), functools.cache(self._path)
         self._samples = []
         self._end = 0
         pairs = b"".join(_text(key) + _text(value) for key, value in (labels or {}).items())
         body = _numbers([wall, period]) + _text(host) + _text("boot")
         self._header = tagged(HEADER, body + _number(len(labels or {})) + pairs)
+
+    @property
+    def stack_count(self):
+        return len(self._ids[STACKS])
 
     def _id(self, tag, entry):
         return self._ids[tag].setdefault(entry, len(self._ids[tag]) + 1)
@@ -115,12 +120,14 @@ class Segment:
         name, source = self._string(f.name), self._string(f.source)
         return self._id(FRAMES, (f.address, name, file, source, f.line, f.kind, f.flags))
 
+    def _path(self, frames):
+        stack = 0
+        for frame in frames:
+            stack = self._id(STACKS, (stack, self._frame(frame)))
+        return stack
+
     def _stack(self, frames):
-        frames = tuple(frames.split() if isinstance(frames, str) else frames)
-        if frames and frames not in self._stacks:
-            entry = self._stack(frames[:-1]), self._frame(frames[-1])
-            self._stacks[frames] = self._id(STACKS, entry)
-        return self._stacks.get(frames, 0)
+        return self._path(tuple(frames.split() if isinstance(frames, str) else frames))
 
     def _thread(self, t):
         names = map(self._string, (t.comm, t.name or t.comm, t.unit, t.container))
@@ -132,24 +139,25 @@ class Segment:
             rest = self._id(LABELS, (rest, self._string(key), self._string(value)))
         return rest
 
-    def add(self, stack, at, count=1, thread=Thread(), labels=None, span="", kind=CPU, **wait):
-        """Adds count samples, one period apart. A wait takes duration=, and perhaps weight=,
+    def add(self, stack, at, count=1, thread=Thread(), labels=None, span="", kind=CPU, **more):
+        """Adds count samples, a period or step= apart. A wait takes duration=, and perhaps weight=,
         interval= and waker=(thread, stack). span is the trace id and the span id in hex."""
-        duration = wait.get("duration", 0)
-        waker, waker_stack = wait.get("waker", (None, ()))
+        duration = more.get("duration", 0)
+        waker, waker_stack = more.get("waker", (None, ()))
         row = (
-            wait.get("weight", duration or self.period),
+            more.get("weight", duration or self.period),
             self._thread(thread),
             self._stack(stack),
             self._labels(labels),
             self._id(SPANS, struct.unpack("<3Q", bytes.fromhex(span))) if span else 0,
             kind,
             duration,
-            wait.get("interval", 0),
+            more.get("interval", 0),
             self._thread(waker) if waker else 0,
             self._stack(waker_stack),
         )
-        self._samples += [((at + i * self.period) // 1000, *row) for i in range(count)]
+        step = more.get("step", self.period)
+        self._samples += [((at + i * step) // 1000, *row) for i in range(count)]
         return self
 
     def flush(self, end, begin=None, lost=None, extra=b""):

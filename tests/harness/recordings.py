@@ -1,33 +1,46 @@
-"""Makes recordings with exactly known samples, through tests/tools/make_recording."""
+"""Describes a recording second by second, for tests that need exactly known samples."""
 
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
-from .machine import BUILD
-from .processes import run
+from .encoder import JAVA, KERNEL, LUA, PYTHON_FRAME, SECOND, TRUNCATED, Frame, Segment, Thread
 
 START = 1_700_000_040  # 2023-11-14 22:14:00 UTC
-KINDS = {"kernel": 1, "truncated": 3, "python": 5, "lua": 6, "java": 7}
+STACKS_PER_SEGMENT = 500_000  # Half of what a reader takes.
+KINDS = {"kernel": KERNEL, "truncated": TRUNCATED, "python": PYTHON_FRAME, "lua": LUA, "java": JAVA}
+
+
+def _frame(text):
+    kind, _, name = text.partition(":")
+    return Frame(name, KINDS[kind]) if kind in KINDS else text
 
 
 def samples(second, count, stack, *, comm="app", pid=100, unit="", container="", label=""):
     """count samples of 10 ms, that second after START. stack is "main;python:f;kernel:read"."""
-
-    def encode(frame):
-        kind, _, name = frame.partition(":")
-        return f"{KINDS[kind]}:{name}" if kind in KINDS else f"0:{frame}"
-
-    frames = ";".join(map(encode, stack.split(";")))
-    return (START + second, count, pid, comm, unit, container, label, frames)
+    frames = tuple(map(_frame, stack.split(";"))) if stack else ()
+    thread = Thread(comm, pid, pid, unit=unit, container=container)
+    return (second, count, (frames, thread, dict([label.split("=", 1)]) if label else None))
 
 
 def loss(second, count, reason):
-    return (START + second, count, "lost", reason)
+    return (second, count, reason)
 
 
 def write_recording(path, rows):
     """A second without rows is a gap in recording. Lone surrogates in a name become raw bytes."""
-    lines = ["\t".join(map(str, row)) + "\n" for row in sorted(rows, key=lambda row: row[0])]
-    with Path(path).open("wb") as output:
-        tool = BUILD / "tests/tools/make_recording"
-        run(tool, input="".join(lines), errors="surrogateescape", stdout=output)
+    segments = [Segment(epoch=START)]
+    for second, group in groupby(sorted(rows, key=itemgetter(0)), key=itemgetter(0)):
+        if segments[-1].stack_count > STACKS_PER_SEGMENT:
+            segments.append(Segment(epoch=START))
+        segment, begin, lost = segments[-1], second * SECOND, {}
+        for _, count, what in group:
+            if isinstance(what, str):
+                lost[what] = count
+            elif count:
+                frames, thread, labels = what
+                step = SECOND // count
+                segment.add(frames, begin + step // 2, count, thread, labels, step=step)
+        segment.flush(begin + SECOND, begin, lost)
+    Path(path).write_bytes(b"".join(segment.data for segment in segments))
     return Path(path)
