@@ -2,18 +2,30 @@
 FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard 2>/dev/null))
 
 # clang-format would break the //go: directives in the C files of Go workloads.
-LINT_C = $(filter-out %/cgo.c,$(filter %.c %.h,$(FILES)))
+LINT_C = $(filter-out %/cgo.c,$(filter %.c %.cc %.h,$(FILES)))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_TYPED_PYTHON = $(filter-out tests/%,$(LINT_PYTHON))
 LINT_SHELL = $(shell grep -lsE -m1 '^\#!/bin/(ba)?sh' /dev/null $(filter-out %.py %.md %.c,$(FILES)))
 
-# Workloads and fixtures misbehave on purpose. Headers are checked through the files that use them.
-LINT_TIDY = $(filter-out tests/workloads/% tests/fixtures/%,$(filter %.c,$(FILES)))
-TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) -std=gnu11 -w $(TIDY_EXTRA_FLAGS)
+# Headers are checked through the files that use them. Two workloads include Lua's private headers,
+# which are there only after `make test-runtimes` or .ci/run has fetched them.
+LUA_SOURCES := $(BUILD)/runtimes/sources
+NEED_LUA_SOURCES := $(addprefix tests/workloads/runtimes/,lua_offsets.c luajit_offsets.c)
+LINT_TIDY = $(filter-out $(if $(wildcard $(LUA_SOURCES)/fetched),,$(NEED_LUA_SOURCES)), \
+	$(filter %.c %.cc,$(FILES)))
+TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) -std=$(if $(filter %.cc,$<),gnu++17,gnu11) -w \
+	$(TIDY_EXTRA_FLAGS)
 tidy/bpf/%: TIDY_FLAGS = -target bpf -O2 -D__TARGET_ARCH_x86 -I. -w \
 	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
 # The analyser does not know that a failed cmocka assertion ends the test.
 tidy/tests/%: TIDY_OPTIONS = --checks='-clang-analyzer-*'
+JDK_INCLUDE := /usr/lib/jvm/java-17-openjdk-amd64/include
+tidy/tests/workloads/%: TIDY_EXTRA_FLAGS = -Iagentlib -DHOT=hot $(addprefix -isystem, \
+	$(JDK_INCLUDE) $(JDK_INCLUDE)/linux /usr/include/python3.11 $(TIDY_LUA))
+TIDY_LUA = /usr/include/lua5.4
+lua_headers_of = $(dir $(shell find $(LUA_SOURCES)/$(1) -name lauxlib.h))
+tidy/tests/workloads/runtimes/lua_offsets.c: TIDY_LUA = $(call lua_headers_of,lua5.4)
+tidy/tests/workloads/runtimes/luajit_offsets.c: TIDY_LUA = $(call lua_headers_of,luajit)
 
 .PHONY: lint lint-text lint-tidy
 lint: lint-text lint-tidy

@@ -60,7 +60,7 @@ static void count(const struct profd_sample *sample)
 	for (size_t i = 0; i < sample->length; i++)
 		slot = slot * 31 + (size_t)sample->text[i];
 	while (answers[slot %= ANSWERS_MAX].count &&
-	       strcmp(answers[slot].sample.text, sample->text))
+	       strcmp(answers[slot].sample.text, sample->text) != 0)
 		slot++;
 	if (answers[slot].count++ == 0)
 		answers[slot].sample = *sample;

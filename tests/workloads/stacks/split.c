@@ -23,7 +23,9 @@ DEFINE_SHARE(ten)
 
 int main(void)
 {
-	for (double start = 0; start < 0.99; start += 0.1) {
+	for (int round = 0; round < 10; round++) {
+		double start = 0.1 * round;
+
 		sixty(start + 0.06);
 		thirty(start + 0.09);
 		ten(start + 0.1);
