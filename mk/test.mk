@@ -28,7 +28,8 @@ demo:
 	@tests/run --exec scripts/demo
 
 test:
-	@scripts/packages install build demo test deb
+	@scripts/packages install build demo test deb $$(command -v npm >/dev/null || echo node)
+	@echo "Building profd and its tests..." >&2
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@tests/run-all
 
