@@ -59,6 +59,7 @@ static const struct option_spec specs[] = {
 	{ OPTION_CONTROL_FD, "control-fd", "FD", NULL },
 	{ OPTION_SINCE, "since", "TIME", NULL },
 	{ OPTION_UNTIL, "until", "TIME", NULL },
+	{ 'g', "call-graph", "[=MODE]", NULL },
 	{ 0 },
 };
 
@@ -121,6 +122,9 @@ static int apply(void *target, int id, const char *value)
 	case OPTION_UNTIL:
 		return log_failure(-EINVAL, "record starts now and runs for -d. For the past, give "
 		                            "--since and --until to 'profctl report'.");
+	case 'g':
+		return log_failure(-EINVAL, "record always takes whole stacks. Leave out -g and "
+		                            "--call-graph.");
 	case 'q':
 		a->session.sinks.quiet = true;
 		break;
@@ -145,18 +149,28 @@ static bool selects_samples(const struct query *q)
 	return q->labels.count || q->trace_ids.count || q->greps.count;
 }
 
-/* Each step returns OPTIONS_PROCEED or an exit status. */
+/* Each step returns OPTIONS_PROCEED or an exit status. The options end at the first operand, so a
+ * stray word would be run as the command. */
+static int check_command(struct arguments *a)
+{
+	const struct child_settings *child = &a->session.child;
+	const char *word = child->argv ? child->argv[0] : NULL;
+	uint64_t pid;
+
+	if (!word || strchr(word, '/'))
+		return OPTIONS_PROCEED;
+	if (child->agent_options && strchr(word, '='))
+		return usage_error(&usage, "Attach the agent's options with =: --agent=%s.", word);
+	if (parse_integer(word, 1, INT32_MAX, &pid) == 0)
+		return usage_error(&usage, "To record process %s, give -p %s.", word, word);
+	return OPTIONS_PROCEED;
+}
+
 static int choose_target(struct arguments *a)
 {
 	struct session_settings *session = &a->session;
 	struct query *q = &a->query;
 
-	/* The options end at the first operand, so "--agent signal=40 -- CMD" would run signal=40.
-	 */
-	if (session->child.agent_options && session->child.argv &&
-	    strchr(session->child.argv[0], '=') && !strchr(session->child.argv[0], '/'))
-		return usage_error(&usage, "Attach the agent's options with =: --agent=%s.",
-		                   session->child.argv[0]);
 	if (a->no_children && !q->pids.count)
 		return usage_error(&usage, "--no-children goes with --pid.");
 	if (session->child.argv) {
@@ -265,8 +279,9 @@ static int choose_output(struct arguments *a)
 
 static int parse_arguments(struct arguments *a, int argc, char **argv)
 {
-	static int (*const steps[])(struct arguments * a) = { choose_target, choose_agent,
-		                                              choose_clock, choose_output };
+	static int (*const steps[])(struct arguments * a) = { check_command, choose_target,
+		                                              choose_agent, choose_clock,
+		                                              choose_output };
 	const struct option_group groups[] = {
 		{ "Recording", specs, apply, a },  { "Selectors", target_specs, apply, a },
 		query_option_selectors(&a->query), query_option_view(&a->query),

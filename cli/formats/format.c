@@ -31,7 +31,7 @@ const struct format *format_by_name(const char *name)
 	return NULL;
 }
 
-const struct format *format_by_extension(const char *path)
+static const struct format *format_by_extension(const char *path)
 {
 	size_t len = strlen(path);
 
@@ -45,6 +45,17 @@ const struct format *format_by_extension(const char *path)
 		}
 	}
 	return NULL;
+}
+
+/* An extension, as in --format html, says more about what was meant than any likeness of names. */
+static const char *meant_by(const char *name, const char *nearest)
+{
+	char extension[16];
+
+	snprintf(extension, sizeof(extension), ".%s", name);
+
+	const struct format *format = format_by_extension(extension);
+	return format ? format->name : nearest;
 }
 
 static int refuse_choice(const char *name, const char *path)
@@ -62,7 +73,7 @@ static int refuse_choice(const char *name, const char *path)
 	if (name)
 		return log_failure(-EINVAL,
 		                   "Unknown format '%s'. Did you mean '%s'? There are: %s.", name,
-		                   suggestion.nearest, known);
+		                   meant_by(name, suggestion.nearest), known);
 	return log_failure(
 		-EINVAL,
 		"Cannot tell the format of '%s' from its extension. Give --format, or use "

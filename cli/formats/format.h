@@ -52,7 +52,6 @@ extern const struct format *const formats[];
 
 /* NULL if there is none. */
 const struct format *format_by_name(const char *name);
-const struct format *format_by_extension(const char *path);
 
 /* By name if it is not NULL, else by the extension of path, else fallback if path is NULL or "-".
  * Logs and returns -EINVAL if the name or the extension is unknown. */
