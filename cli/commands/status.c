@@ -56,6 +56,19 @@ static void print_sampling(const json_t *status)
 	putchar('\n');
 }
 
+static void print_truncated(json_t *truncated)
+{
+	const char *before = "Truncated: ";
+	const char *reason;
+	json_t *value;
+
+	json_object_foreach(truncated, reason, value)
+		printf("%s%s %s", MOVE_VALUE(before, ", "), member_count(truncated, reason).text,
+		       reason);
+	if (json_object_size(truncated) > 0)
+		putchar('\n');
+}
+
 static void print_store(const json_t *store)
 {
 	time_t oldest = (time_t)json_member_count(store, "oldest");
@@ -113,6 +126,7 @@ int command_status(int argc, char **argv)
 	printf("profd %s, running for %s\n", json_member_text(status, "version"),
 	       human_duration(json_member_count(status, "uptime_ns")).text);
 	print_sampling(status);
+	print_truncated(json_object_get(status, "truncated"));
 	print_store(json_object_get(status, "store"));
 	print_cost(status);
 	print_losses(json_object_get(status, "lost"));

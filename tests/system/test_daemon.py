@@ -1,5 +1,6 @@
 """The daemon's own promises: where it unwinds, whom it sees, and what it does under strain."""
 
+import re
 import signal
 
 import pytest
@@ -80,4 +81,5 @@ def test_what_a_stalled_daemon_misses_is_counted(start_daemon, spawn):
 
     assert profile.count("main") > 0 and profile.count("[truncated: overload]") > 0
     assert lost > 0 and "ring_full" in profctl("report").stdout
+    assert re.search(r"^Truncated: .*\d overload", profctl("status").stdout, re.M)
     assert profile.total + lost > 0.6 * 9999 * cpu_seconds(spinner.pid)
