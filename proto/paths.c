@@ -17,11 +17,6 @@ int paths_in_state_dir(const char *name, char ret[static PATH_MAX])
 	return join(paths_state_dir(), name, ret, PATH_MAX);
 }
 
-int paths_in_runtime_dir(const char *name, char ret[static PATH_MAX])
-{
-	return join(paths_runtime_dir(), name, ret, PATH_MAX);
-}
-
 int paths_socket_address(struct sockaddr_un *ret)
 {
 	*ret = (struct sockaddr_un){ .sun_family = AF_UNIX };

@@ -29,5 +29,4 @@ static inline const char *paths_runtime_dir(void)
 
 /* Each returns 0 or -ENAMETOOLONG. */
 int paths_in_state_dir(const char *name, char ret[static PATH_MAX]);
-int paths_in_runtime_dir(const char *name, char ret[static PATH_MAX]);
 int paths_socket_address(struct sockaddr_un *ret);
