@@ -174,6 +174,8 @@ static bool describe_function(Elf *elf, const GElf_Sym *symbol, size_t names,
 		.size = symbol->st_size,
 		.section_end = section.sh_addr + section.sh_size,
 		.local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL,
+		.weak = GELF_ST_BIND(symbol->st_info) == STB_WEAK,
+		.indirect = type == STT_GNU_IFUNC,
 		.superseded = version && version[1] != '@',
 	};
 	return true;

@@ -49,6 +49,8 @@ struct elf_function {
 	uint64_t size; /* 0 if the symbol does not say. */
 	uint64_t section_end;
 	bool local;
+	bool weak;
+	bool indirect;   /* The code at start is a resolver, which chooses the function. */
 	bool superseded; /* An old version, kept for programs that were linked against it. */
 };
 

@@ -68,7 +68,10 @@ static int read_mini_debug_info(struct indexing *job)
 
 int read_symbols(struct indexing *job)
 {
-	int r = elf_file_functions(job->elf, SHT_DYNSYM, add_from_dynamic_table, job->symbols);
+	int r = job->has_sections
+	                ? elf_file_functions(job->elf, SHT_DYNSYM, add_from_dynamic_table,
+	                                     job->symbols)
+	                : dynamic_functions(&job->dynamic, add_from_dynamic_table, job->symbols);
 	if (r < 0)
 		return r;
 

@@ -164,7 +164,12 @@ static bool find_relocation(Elf *elf, uint64_t place, uint64_t value, Elf64_Rela
 	Elf_Scn *section = elf_file_section(elf, ".rela.dyn", NULL);
 	struct cursor c =
 		elf_file_section_bytes(section ? section : elf_file_section(elf, ".rela", NULL));
+	struct dynamic dynamic;
 
+	if (!cursor_left(&c)) {
+		dynamic_read(elf, &dynamic);
+		c = dynamic.relocations;
+	}
 	while (cursor_left(&c)) {
 		cursor_read(&c, ret, sizeof(*ret));
 		if (ELF64_R_TYPE(ret->r_info) == R_X86_64_RELATIVE &&
@@ -218,7 +223,7 @@ int read_go_table(struct indexing *job)
 	uint64_t address;
 	uint64_t covered = 0;
 
-	if (!job->is_64_bit || !has_go_sections(job->elf) ||
+	if (!job->is_64_bit || (job->has_sections && !has_go_sections(job->elf)) ||
 	    !find_table(job->elf, &table, &address))
 		return 0;
 	if (table.version >= PCLNTAB_1_18 && table.text_start == 0) {

@@ -20,8 +20,9 @@ int indexer_debug_reference(int elf_fd, struct debug_reference *ret)
 	return 0;
 }
 
-static const char *soname_of(Elf *elf)
+static const char *soname_of(const struct indexing *job)
 {
+	Elf *elf = job->elf;
 	GElf_Shdr header;
 	Elf_Data *data = elf_getdata(elf_file_section(elf, ".dynamic", &header), NULL);
 	GElf_Dyn entry;
@@ -33,7 +34,7 @@ static const char *soname_of(Elf *elf)
 		if (name && strnlen(name, NAME_MAX + 1) <= NAME_MAX)
 			return name;
 	}
-	return "";
+	return strnlen(job->dynamic.soname, NAME_MAX + 1) <= NAME_MAX ? job->dynamic.soname : "";
 }
 
 static void write_segments(Elf *elf, struct index_writer *w)
@@ -53,7 +54,7 @@ static int write_index(const struct indexing *job, const char *build_id, int out
 	CLEANUP(index_writer_release) struct index_writer w = { 0 };
 
 	w.header.build_id = index_writer_string(&w, build_id);
-	w.header.soname = index_writer_string(&w, soname_of(job->elf));
+	w.header.soname = index_writer_string(&w, soname_of(job));
 	write_segments(job->elf, &w);
 	symbol_table_write(job->symbols, &w);
 
@@ -88,8 +89,10 @@ int indexer_build(int elf_fd, int debug_fd, int out_fd)
 		.debug = debug && elf_file_matches_reference(debug, &reference) ? debug : NULL,
 		.rules = rules,
 		.symbols = symbols,
+		.has_sections = elf_nextscn(elf, NULL),
 		.is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64,
 	};
+	dynamic_read(elf, &job.dynamic);
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
 		int r = sources[i](&job);
 		if (r < 0)

@@ -11,7 +11,7 @@
 #include "base/macros.h"
 
 /* Changes whenever the same input would give another index: make it part of a cache's keys. */
-#define INDEXER_VERSION 4
+#define INDEXER_VERSION 5
 
 /* -ENOEXEC if fd is not an ELF file. */
 int indexer_debug_reference(int elf_fd, struct debug_reference *ret);

@@ -149,7 +149,7 @@ static int list_code(struct listing *listing, struct indexing *job)
 	for (Elf_Scn *section = NULL; r >= 0 && (section = elf_nextscn(job->elf, section));)
 		if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR))
 			r = list_gaps(listing, job, header.sh_addr, header.sh_size);
-	if (elf_nextscn(job->elf, NULL))
+	if (job->has_sections)
 		return r;
 
 	for (size_t i = 0; r >= 0 && elf_file_next_segment(job->elf, PT_LOAD, &i, &segment);)

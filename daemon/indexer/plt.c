@@ -1,9 +1,7 @@
 /* plt.c - names the stubs of the procedure linkage tables, and gives rules to those without.
  *
  * Linkers lay stubs out differently, but each is a straight run of code that ends in a jump. */
-#include <errno.h>
-
-#include "base/map.h"
+#include "daemon/indexer/got_slots.h"
 #include "daemon/indexer/instruction.h"
 #include "daemon/indexer/sources.h"
 
@@ -22,45 +20,6 @@ struct stub {
 	int32_t pushed_bytes;
 	bool enters_binder;
 };
-
-static int map_slots_of(Elf *elf, Elf_Scn *section, const GElf_Shdr *header, struct map *names)
-{
-	Elf_Scn *symbol_section = elf_getscn(elf, header->sh_link);
-	Elf_Data *relocations = elf_getdata(section, NULL);
-	Elf_Data *symbols = elf_getdata(symbol_section, NULL);
-	GElf_Shdr symbol_header;
-	GElf_Rela relocation;
-	GElf_Sym symbol;
-
-	if (!relocations || !symbols || !gelf_getshdr(symbol_section, &symbol_header))
-		return 0;
-
-	for (int i = 0; i < INT_MAX && gelf_getrela(relocations, i, &relocation); i++) {
-		uint64_t type = GELF_R_TYPE(relocation.r_info);
-
-		if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
-		    !gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
-			continue;
-
-		char *name = elf_strptr(elf, symbol_header.sh_link, symbol.st_name);
-		if (name && name[0] && map_put(names, relocation.r_offset, name) < 0)
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-/* Maps the address of each slot to the name of the function that the loader puts there. */
-static int map_slots(Elf *elf, struct map *names)
-{
-	GElf_Shdr header;
-	int r = 0;
-
-	for (Elf_Scn *section = NULL; r >= 0 && (section = elf_nextscn(elf, section));)
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA &&
-		    (header.sh_flags & SHF_ALLOC))
-			r = map_slots_of(elf, section, &header, names);
-	return r;
-}
 
 /* False if the next run of code is not a stub. */
 static bool read_stub(struct cursor *code, uint64_t section_address, struct stub *stub)
@@ -131,16 +90,45 @@ static int read_section(struct indexing *job, const char *name, const struct map
 	return r;
 }
 
+/* Without section headers, a stub shows by its jump: no other code goes through the PLT's slots. */
+static int search_segment(struct indexing *job, uint64_t address, const struct map *names)
+{
+	static const uint8_t jump_through_memory[] = { 0xff, 0x25 };
+	struct cursor code = elf_file_bytes_at(job->elf, address);
+	int r = 0;
+
+	while (r >= 0 && cursor_skip_to(&code, jump_through_memory, sizeof(jump_through_memory))) {
+		struct stub stub = { .start = address + code.pos };
+
+		cursor_take(&code, sizeof(jump_through_memory));
+		struct cursor operand = code;
+		int32_t distance = (int32_t)cursor_u32(&operand);
+		stub.end = address + operand.pos;
+
+		const char *callee = map_get(names, stub.end + (uint64_t)(int64_t)distance);
+		if (callee)
+			r = add_name(job->symbols, &stub, callee);
+	}
+	return r;
+}
+
 int read_plt(struct indexing *job)
 {
 	static const char *const sections[] = { ".plt", ".plt.got", ".plt.sec", ".iplt" };
 	CLEANUP(map_release) struct map names = { 0 };
+	GElf_Phdr segment;
 
 	if (!job->is_64_bit)
 		return 0;
 
-	int r = map_slots(job->elf, &names);
+	int r = got_slots_read(job, &names);
 	for (size_t i = 0; r >= 0 && i < ARRAY_SIZE(sections); i++)
 		r = read_section(job, sections[i], &names);
+	if (job->has_sections)
+		return r;
+
+	for (size_t i = 0; r >= 0 && elf_file_next_segment(job->elf, PT_LOAD, &i, &segment);)
+		if (segment.p_flags & PF_X)
+			r = search_segment(job, segment.p_vaddr, &names);
 	return r;
 }

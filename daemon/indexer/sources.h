@@ -5,14 +5,17 @@
 #pragma once
 
 #include "base/elf_file.h"
+#include "daemon/indexer/dynamic.h"
 #include "daemon/indexer/rule_table.h"
 #include "daemon/indexer/symbol_table.h"
 
 struct indexing {
 	Elf *elf;
 	Elf *debug; /* The separate debug file, or NULL. */
+	struct dynamic dynamic;
 	struct rule_table *rules;
 	struct symbol_table *symbols;
+	bool has_sections;
 	bool is_64_bit; /* Otherwise it gets no rules. */
 	bool is_go;     /* Set by read_go_table. */
 };

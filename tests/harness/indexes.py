@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from .machine import BUILD
@@ -75,3 +76,13 @@ def readelf_rows(path):
             ends = [address for address, _, _ in table[1:]] + [end]
             rows += [Row(row[0], stop, *row[1:]) for row, stop in zip(table, ends) if stop > row[0]]
     return rows
+
+
+def without_section_headers(source, path):
+    """A copy of a 64-bit file, as sstrip and some packers leave it."""
+    content = bytearray(Path(source).read_bytes())
+    content[40:48] = bytes(8)  # e_shoff
+    content[60:64] = bytes(4)  # e_shnum and e_shstrndx
+    Path(path).write_bytes(content)
+    Path(path).chmod(0o755)
+    return Path(path).absolute()

@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness import record, run, workload
-from harness.indexes import function_names, functions
+from harness.golang import go_workload
+from harness.indexes import function_names, functions, without_section_headers
+
+LIBC = "/usr/lib/x86_64-linux-gnu/libc.so.6"
 
 
 def library(*flags):
@@ -61,10 +64,33 @@ def test_only_a_matching_debug_file_gives_names(build_id):
 
 
 def test_libc_functions_have_the_names_that_callers_use():
-    names = function_names("/usr/lib/x86_64-linux-gnu/libc.so.6")
+    names = function_names(LIBC)
     assert {"malloc", "free", "write", "clone", "pthread_mutex_lock"} <= names
     assert not {"cfree", "__libc_malloc", "__write"} & names
     assert not [name for name in names if "@GLIBC" in name]
+
+
+@pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
+def test_a_library_without_section_headers_keeps_its_exported_names(hash_style):
+    source = library(f"-Wl,--hash-style={hash_style}")
+    start = next(f.start for f in functions(source) if f.name == "library_hot")
+    profile = profile_with(without_section_headers(source, "libexample.so"))
+    assert profile.share("main", "library_enter", f"libexample.so+{start:#x}") > 0.8, profile
+
+
+def test_libc_and_go_lose_no_name_with_their_section_headers():
+    for path in LIBC, go_workload("-s -w"):
+        whole, bare = function_names(path), function_names(without_section_headers(path, "bare"))
+        assert len(bare) > 1000 and bare <= whole
+        # The stubs of .plt.got cannot be told from functions that end in a tail call.
+        assert whole - bare <= {"malloc@plt", "free@plt"}
+
+
+@pytest.mark.parametrize("flags", ["-static", "-static-pie", "-static -fuse-ld=lld"])
+def test_a_stub_for_an_indirect_function_has_that_functions_name(flags):
+    names = function_names(workload("stacks/awkward", *flags.split()))
+    assert {"strlen@plt", "strchr@plt", "memcmp@plt"} <= names
+    assert not {"index@plt", "bcmp@plt"} & names
 
 
 def test_cpp_names_are_demangled_without_arguments():

@@ -5,7 +5,14 @@ import re
 import pytest
 
 from harness import run, workload
-from harness.indexes import REGISTERS, SAVED, SLOT_UNKNOWN, Rules, readelf_rows
+from harness.indexes import (
+    REGISTERS,
+    SAVED,
+    SLOT_UNKNOWN,
+    Rules,
+    readelf_rows,
+    without_section_headers,
+)
 
 LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 STOCK_FILES = [
@@ -103,10 +110,7 @@ def test_every_expression_agrees_with_readelf():
 
 def test_rules_are_found_without_section_headers(workdir):
     program = workload("spin")
-    content = bytearray(program.read_bytes())
-    content[40:48] = bytes(8)  # e_shoff
-    content[60:64] = bytes(4)  # e_shnum and e_shstrndx
-    (workdir / "bare").write_bytes(content)
+    without_section_headers(program, "bare")
     assert disagreements(readelf_rows(program), Rules(workdir / "bare")) == []
 
 
