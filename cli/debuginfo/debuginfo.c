@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cli/debuginfo/lines.h"
+#include "cli/debuginfo/mounts.h"
 #include "cli/debuginfo/ranges.h"
 #include "cli/debuginfo/search.h"
 
@@ -133,22 +134,24 @@ const char *debuginfo_name(struct debuginfo *d, const struct recorded_file *file
 	return d->names[0];
 }
 
-/* libdw itself finds dwz's shared file only where a package would have installed it. */
-static void load_shared_file(struct debuginfo *d, struct module *m)
+/* Left to itself, libdw opens the path that is given for dwz's shared file, and does not check
+ * the build id. False if it would so take its names from another version of that file. */
+static bool load_shared_file(struct debuginfo *d, struct module *m)
 {
 	char build_id[BUILD_ID_TEXT_BYTES];
 	const void *id;
 	const char *name;
 	ssize_t len = dwelf_dwarf_gnu_debugaltlink(m->dwarf, &name, &id);
 
-	if (len <= 0 || len > BUILD_ID_MAX_BYTES || access(name, R_OK) == 0)
-		return;
+	if (len <= 0 || len > BUILD_ID_MAX_BYTES)
+		return true;
 
 	text_hex(id, (size_t)len, build_id);
-	m->shared_elf = search_shared_file(&d->search, build_id);
+	m->shared_elf = search_shared_file(&d->search, build_id, name);
 	m->shared_dwarf = m->shared_elf ? dwarf_begin_elf(m->shared_elf, DWARF_C_READ, NULL) : NULL;
 	if (m->shared_dwarf)
 		dwarf_setalt(m->dwarf, m->shared_dwarf);
+	return m->shared_dwarf || (mount_answers(name) && access(name, R_OK) < 0);
 }
 
 static void load_lines(struct debuginfo *d, struct module *m, const struct recorded_file *file)
@@ -156,11 +159,8 @@ static void load_lines(struct debuginfo *d, struct module *m, const struct recor
 	m->has_sought_lines = true;
 	m->elf = search_debug_file(&d->search, file, WANT_LINES);
 	m->dwarf = m->elf ? dwarf_begin_elf(m->elf, DWARF_C_READ, NULL) : NULL;
-	if (!m->dwarf)
-		return;
-
-	load_shared_file(d, m);
-	lines_new(m->dwarf, &m->lines);
+	if (m->dwarf && load_shared_file(d, m))
+		lines_new(m->dwarf, &m->lines);
 }
 
 size_t debuginfo_lines(struct debuginfo *d, const struct recorded_file *file, uint64_t address,

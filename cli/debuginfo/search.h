@@ -27,5 +27,6 @@ enum wanted {
 /* The caller ends the result, which needs no descriptor. NULL if nothing was found. */
 Elf *search_debug_file(struct search *s, const struct recorded_file *file, enum wanted wanted);
 
-/* Finds the file into which dwz moved what several debug files share. */
-Elf *search_shared_file(struct search *s, const char *build_id);
+/* Finds the file into which dwz moved what several debug files share. path is where they say it is.
+ */
+Elf *search_shared_file(struct search *s, const char *build_id, const char *path);

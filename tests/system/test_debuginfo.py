@@ -110,6 +110,37 @@ def test_a_debug_package_installed_later_names_old_samples(stripped):
     assert Profile.parse(result.stdout).share("main", SERVE) > 0.8
 
 
+def share_with_dwz(directory, link, *flags):
+    """Gives a debug file, and the file into which dwz moved what it has in common with a twin."""
+    Path(directory).mkdir()
+    files = [f"{directory}/{name}" for name in ("own", "twin", "shared")]
+    for copy in files[:2]:
+        run("objcopy", "--only-keep-debug", workload("stacks/inlined.cc", "-g", *flags), copy)
+    run("dwz", "--multifile", files[2], "--multifile-name", link, *files[:2])
+    return Path(files[0]), Path(files[2])
+
+
+def test_the_file_that_dwz_shares_is_found_and_must_match(stripped, workdir):
+    installed = workdir / "system/.dwz/package.debug"
+    own, shared = share_with_dwz("packed", installed)
+    by_build_id(own, "tree")
+
+    def with_lines():
+        return report("old.profd", "--debug-dir", "tree", "--lines", env=NO_SERVER)
+
+    assert share_of_chain(with_lines()) == 0, "the names were meant to be in the shared file"
+    for place in installed, workdir / "tree/.dwz/package.debug":
+        place.parent.mkdir(parents=True)
+        shutil.copy(shared, place)
+        assert share_of_chain(with_lines()) > 0.8
+        place.unlink()
+
+    shutil.copy(share_with_dwz("other", installed, "-Dtill=safe")[1], installed)
+    profile = with_lines()
+    assert profile.share("main", SERVE) > 0.8
+    assert not [name for name in profile.names if "safe" in name]
+
+
 @contextlib.contextmanager
 def serving(directory):
     """Gives the URL of a server of these files, and the paths that it is asked for."""
