@@ -11,6 +11,7 @@
 
 #include "base/log.h"
 #include "cli/installation.h"
+#include "cli/query/query.h"
 #include "proto/paths.h"
 
 #define REPLY_TIMEOUT_S 10
@@ -206,7 +207,26 @@ static int reach_daemon(struct client_recording *recording)
 	return 0;
 }
 
-int client_recording_start(const struct control_record *record, struct client_recording *ret)
+static int renumber(struct query *filter, const char *option, struct query_values *values,
+                    const json_t *ids)
+{
+	int r = 0;
+
+	if (values->count == 0 || json_array_size(ids) == 0)
+		return 0;
+	while (values->count > 0)
+		free(values->items[--values->count]);
+	for (size_t i = 0; r >= 0 && i < json_array_size(ids); i++) {
+		char id[32];
+
+		(void)snprintf(id, sizeof(id), "%lld", json_integer_value(json_array_get(ids, i)));
+		r = query_set(filter, option, id);
+	}
+	return r < 0 ? log_failure(r, "%s", filter->error) : 0;
+}
+
+int client_recording_start(const struct control_record *record, struct query *filter,
+                           struct client_recording *ret)
 {
 	CLEANUP(client_recording_release) struct client_recording recording = CLIENT_RECORDING_NONE;
 	CLEANUP(json_decrefp) json_t *reply = NULL;
@@ -226,6 +246,12 @@ int client_recording_start(const struct control_record *record, struct client_re
 	if (r < 0)
 		return log_request_failure(r, reason);
 	set_timeout(recording.fd, 0);
+	recording.first_pid =
+		(pid_t)json_integer_value(json_array_get(json_object_get(reply, "pids"), 0));
+	if (filter &&
+	    ((r = renumber(filter, "pid", &filter->pids, json_object_get(reply, "pids"))) < 0 ||
+	     (r = renumber(filter, "tid", &filter->tids, json_object_get(reply, "tids"))) < 0))
+		return r;
 
 	if (*json_member_text(reply, "notice"))
 		log_warning("%s", json_member_text(reply, "notice"));

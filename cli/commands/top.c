@@ -76,10 +76,11 @@ static int start(struct top *t, uint64_t window_ns)
 	client_recording_release(&t->recording);
 	window_free(MOVE_PTR(t->window));
 
-	int r = window_new(&t->query, window_ns, &t->window);
+	int r = client_recording_start(&t->record, &t->query, &t->recording);
 	if (r < 0)
-		return log_failure(r, "Cannot start: out of memory.");
-	return client_recording_start(&t->record, &t->recording);
+		return r;
+	r = window_new(&t->query, window_ns, &t->window);
+	return r < 0 ? log_failure(r, "Cannot start: out of memory.") : 0;
 }
 
 /* -ECONNRESET at the end of the recording. */

@@ -129,9 +129,11 @@ int survey_take(pid_t pid, uint64_t duration_ns, struct survey *survey)
 
 	target_ids_add(&record.target.pids, (uint32_t)pid);
 
-	int r = client_recording_start(&record, &recording);
+	int r = client_recording_start(&record, NULL, &recording);
 	if (r < 0)
 		return r;
+	if (recording.first_pid)
+		pid = recording.first_pid;
 
 	r = recording_reader_new(&reader);
 	if (r >= 0)

@@ -258,7 +258,7 @@ int session_run(const struct session_settings *settings)
 	sigset_t inherited_mask;
 
 	/* Whatever can fail does so before the command has run, or an old output been touched. */
-	if (client_recording_start(&settings->record, &s.recording) < 0 ||
+	if (client_recording_start(&settings->record, settings->query, &s.recording) < 0 ||
 	    sinks_open(&settings->sinks, settings->query, &s.sinks) < 0 ||
 	    take_over_signals(&s, &inherited_mask) < 0)
 		return EXIT_FAILURE;

@@ -9,7 +9,7 @@ struct session_settings {
 	struct control_record record;
 	struct child_settings child; /* Its argv is NULL if there is no command to run. */
 	struct sinks_settings sinks;
-	const struct query *query;
+	struct query *query;
 	uint64_t duration_ns; /* 0 for no limit. */
 	/* Or -1. Gets 'R' once sampling has begun and 'D' once the output is complete; a byte
 	 * from it ends the recording. This is how the agent drives profctl. */

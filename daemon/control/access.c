@@ -79,15 +79,16 @@ static const char *status_line(uint32_t pid, const char *name, struct buffer *st
 }
 
 /* NSpid has a number for each namespace from that of our /proc down. */
-static bool shares_our_pid_namespace(pid_t pid)
+bool access_is_nested(const struct requester *who)
 {
 	CLEANUP(buffer_release) struct buffer status = { 0 };
-	const char *numbers = status_line((uint32_t)pid, "NSpid", &status);
+	const char *numbers = status_line((uint32_t)who->pid, "NSpid", &status);
 
-	return numbers && !strchr(numbers, '\t');
+	return who->pid != 0 && (!numbers || strchr(numbers, '\t'));
 }
 
-static bool check_task(const struct requester *who, uint32_t id, bool is_pid,
+/* given is the number by which the client knows the task. */
+static bool check_task(const struct requester *who, uint32_t id, uint32_t given, bool is_pid,
                        struct control_problem *message)
 {
 	CLEANUP(buffer_release) struct buffer status = { 0 };
@@ -98,8 +99,12 @@ static bool check_task(const struct requester *who, uint32_t id, bool is_pid,
 	snprintf(path, sizeof(path), "/proc/%u/status", id);
 	if (!tgid || stat(path, &owner) < 0)
 		return say(message, "There is no %s %u. Check the number with ps.",
-		           is_pid ? "process" : "thread", id);
-	if (is_pid && strtoul(tgid, NULL, 10) != id)
+		           is_pid ? "process" : "thread", given);
+
+	bool is_misplaced = is_pid && strtoul(tgid, NULL, 10) != id;
+	if (is_misplaced && given != id)
+		return say(message, "%u is a thread. Use --tid %u.", given, given);
+	if (is_misplaced)
 		return say(message, "%u is a thread of process %s. Use --tid %u, or -p %s.", id,
 		           tgid, id, tgid);
 
@@ -108,37 +113,32 @@ static bool check_task(const struct requester *who, uint32_t id, bool is_pid,
 		return say(message,
 		           "Permission denied: %u is not a process of yours that you could ptrace. "
 		           "Run as root, or join the group " ACCESS_GROUP ".",
-		           id);
+		           given);
 	return true;
 }
 
 static bool check_target(const struct requester *who, const struct target *target,
-                         struct control_problem *message)
+                         const struct target *given, struct control_problem *message)
 {
 	if (target->kind == TARGET_CHILDREN && who->pid == 0)
 		return say(message, "The daemon runs in a PID namespace that this command is "
 		                    "outside of. Run it in there, or point PROFD_RUNTIME_DIR "
 		                    "elsewhere to use a private daemon.");
-	if (target->pids.count + target->tids.count > 0 && who->pid != 0 &&
-	    !shares_our_pid_namespace(who->pid))
-		return say(message,
-		           "The daemon runs in another PID namespace, where process ids differ. "
-		           "Select by name, or run this command beside the daemon.");
 
 	for (size_t i = 0; i < target->pids.count; i++)
-		if (!check_task(who, target->pids.items[i], true, message))
+		if (!check_task(who, target->pids.items[i], given->pids.items[i], true, message))
 			return false;
 	for (size_t i = 0; i < target->tids.count; i++)
-		if (!check_task(who, target->tids.items[i], false, message))
+		if (!check_task(who, target->tids.items[i], given->tids.items[i], false, message))
 			return false;
 	return true;
 }
 
-bool access_check(const struct requester *who, uint32_t max_hz, struct control_record *record,
-                  struct control_problem *message)
+bool access_check(const struct requester *who, uint32_t max_hz, const struct target *given,
+                  struct control_record *record, struct control_problem *message)
 {
 	message->text[0] = '\0';
-	if (!check_target(who, &record->target, message))
+	if (!check_target(who, &record->target, given, message))
 		return false;
 	if (who->is_privileged)
 		return true;

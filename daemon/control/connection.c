@@ -15,6 +15,7 @@
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/process/rescan.h"
 #include "daemon/sampler/waits.h"
+#include "daemon/workers/renumber.h"
 
 #define REQUEST_TIMEOUT_NS (5 * NS_PER_S)
 #define SCAN_TIMEOUT_NS (5 * NS_PER_S)
@@ -27,6 +28,7 @@
 enum state {
 	READING,
 	AWAITING_SCAN,  /* For /proc to show which processes exist. */
+	AWAITING_IDS,   /* For our numbers of the tasks that a nested client named. */
 	AWAITING_SWEEP, /* For the waits that are still open, before a flush or the end. */
 	AWAITING_FLUSH,
 	RECORDING,
@@ -46,6 +48,7 @@ struct connection {
 	struct buffer in;
 	struct buffer out;
 	struct control_request request;
+	struct job *renumbering;
 	struct capture *capture;
 	int targets[TARGET_LIST_MAX]; /* A pidfd for each selected process. */
 	size_t target_count;
@@ -87,7 +90,17 @@ static bool is_congested(void *userdata)
 	return ((struct connection *)userdata)->out.len > BACKLOG_MAX_BYTES;
 }
 
-static void start_recording(struct connection *c)
+static json_t *ids_to_json(const struct target_ids *ids)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < ids->count; i++)
+		json_array_append_new(list, json_integer(ids->items[i]));
+	return list;
+}
+
+/* ours is NULL if the client's numbers are ours too. */
+static void start_recording(struct connection *c, const struct renumbering *ours)
 {
 	struct capture_spec spec = {
 		.record = c->request.record,
@@ -97,8 +110,12 @@ static void start_recording(struct connection *c)
 	const struct target_ids *pids = &spec.record.target.pids;
 	struct control_problem message;
 
-	if (!access_check(&c->who, c->daemon->config->agents.max_frequency_hz, &spec.record,
-	                  &message)) {
+	if (ours) {
+		spec.record.target.pids = ours->pids;
+		spec.record.target.tids = ours->tids;
+	}
+	if (!access_check(&c->who, c->daemon->config->agents.max_frequency_hz,
+	                  &c->request.record.target, &spec.record, &message)) {
 		refuse(c, message.text);
 		return;
 	}
@@ -113,9 +130,45 @@ static void start_recording(struct connection *c)
 	for (; c->target_count < pids->count; c->target_count++)
 		c->targets[c->target_count] = pidfd_open((pid_t)pids->items[c->target_count], 0);
 
-	answer(c, message.text[0] ? json_pack("{ss}", "notice", message.text) : NULL);
+	answer(c, json_pack("{ss* so* so*}", "notice", message.text[0] ? message.text : NULL,
+	                    "pids", ours ? ids_to_json(&ours->pids) : NULL, "tids",
+	                    ours ? ids_to_json(&ours->tids) : NULL));
 	enter(c, RECORDING);
 	daemon_wake(c->daemon);
+}
+
+static void refuse_renumbering(struct connection *c)
+{
+	refuse(c, "The daemon runs in another PID namespace, and could not look these ids up. "
+	          "Select by name, or run this command beside the daemon.");
+}
+
+static void on_renumbered(struct job_result *result, void *userdata)
+{
+	struct connection *c = userdata;
+
+	c->renumbering = NULL;
+	if (c->state != AWAITING_IDS)
+		return;
+	if (result->status < 0)
+		refuse_renumbering(c);
+	else
+		start_recording(c, result->reply);
+	daemon_wake(c->daemon);
+}
+
+static void renumber_and_record(struct connection *c)
+{
+	const struct target *target = &c->request.record.target;
+	struct renumbering request = { c->who.pid, target->pids, target->tids };
+
+	if (target->pids.count + target->tids.count == 0 || !access_is_nested(&c->who))
+		start_recording(c, NULL);
+	else if (renumber_start(c->daemon->workers, &request, c->who.uid, on_renumbered, c,
+	                        &c->renumbering) < 0)
+		refuse_renumbering(c);
+	else
+		enter(c, AWAITING_IDS);
 }
 
 static void sweep(struct connection *c)
@@ -141,7 +194,7 @@ static void serve_request(struct connection *c, size_t len)
 			answer(c, NULL);
 	} else if (c->request.verb == CONTROL_RECORD &&
 	           c->request.record.target.kind == TARGET_CHILDREN) {
-		start_recording(c);
+		start_recording(c, NULL);
 	} else {
 		if (!d->history)
 			rescan_all(&d->processes);
@@ -168,7 +221,7 @@ static void advance_awaiting_scan(struct connection *c)
 	if (c->request.verb == CONTROL_AGENTS)
 		answer(c, agents_to_json(c->daemon, &c->who));
 	else
-		start_recording(c);
+		renumber_and_record(c);
 }
 
 static bool targets_have_exited(const struct connection *c)
@@ -334,6 +387,7 @@ void connection_free(struct connection *c)
 {
 	if (!c)
 		return;
+	job_cancel(c->renumbering);
 	if (c->capture)
 		captures_remove(&c->daemon->captures, c->capture);
 	for (size_t i = 0; i < c->target_count; i++)
