@@ -147,10 +147,11 @@ def test_a_containers_debug_file_names_only_its_own_processes(daemon, spawn):
     assert any(name.startswith("app+0x") for name in profile.names)
 
 
+@pytest.mark.timeout(400)
 def test_a_brief_program_that_is_then_deleted_is_named_and_counted(daemon):
     app = install(named("alpha"), "app")
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(*shell('for i in $(seq 100); do "$1" 0.02; done; rm "$1"', app))
+    run(*shell('for i in $(seq 500); do "$1" 0.02; done; rm "$1"', app), timeout=300)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     used = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
