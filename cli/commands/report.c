@@ -1,7 +1,6 @@
 /* report.c - `profctl report`: shows recordings or the history in any format. */
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/log.h"
 #include "cli/commands/commands.h"
@@ -19,21 +18,6 @@ static const struct usage usage = {
 		    "profctl report --since 1h --comm postgres --by pid --format collapsed\n"
 		    "profctl report profile.profd --lines -o profile.pb.gz\n",
 };
-
-/* Whatever was asked for, a report must not take the place of the recording that it came from. */
-static bool overwrites_input(const char *path, const struct operands *files)
-{
-	struct stat output;
-	struct stat input;
-
-	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
-		return false;
-	for (size_t i = 0; i < files->count; i++)
-		if (stat(files->items[i], &input) == 0 && input.st_dev == output.st_dev &&
-		    input.st_ino == output.st_ino)
-			return true;
-	return false;
-}
 
 static int report(const struct query *q, const struct format *format, const char *path,
                   const struct operands *files)
@@ -90,7 +74,7 @@ int command_report(int argc, char **argv)
 		return usage_error(&usage, "%s", query.error);
 	if (format_choose(choice.format, choice.path, &format_text, &format) < 0)
 		return EXIT_USAGE;
-	if (overwrites_input(choice.path, &files))
+	if (output_is_an_input(choice.path, files.items, files.count))
 		return usage_error(&usage, "%s is also an input. Choose another output.",
 		                   choice.path);
 

@@ -267,5 +267,7 @@ int command_spans(int argc, char **argv)
 		return status;
 	if (query_check(&s.query) < 0)
 		return usage_error(&usage, "%s", s.query.error);
+	if (output_is_an_input(s.path, files.items, files.count))
+		return usage_error(&usage, "%s is also an input. Choose another output.", s.path);
 	return run(&s, &files);
 }

@@ -87,6 +87,20 @@ static int open_file(struct output *o, const char *path, bool in_place)
 	return fd;
 }
 
+bool output_is_an_input(const char *path, char *const *inputs, size_t count)
+{
+	struct stat output;
+	struct stat input;
+
+	if (!path || stat(path, &output) < 0 || !S_ISREG(output.st_mode))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (stat(inputs[i], &input) == 0 && input.st_dev == output.st_dev &&
+		    input.st_ino == output.st_ino)
+			return true;
+	return false;
+}
+
 int output_open(const char *path, bool in_place, struct output **ret)
 {
 	CLEANUP(output_freep) struct output *o = calloc(1, sizeof(*o));

@@ -7,6 +7,9 @@
 
 struct output;
 
+/* Whatever was asked for, a result must not take the place of a recording that it came from. */
+bool output_is_an_input(const char *path, char *const *inputs, size_t count);
+
 /* NULL or "-" is standard output. A regular file is written aside and replaces path at the
  * commit, unless in_place is set so that it can be followed. Pipes and devices are written
  * directly. */

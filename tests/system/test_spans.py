@@ -100,6 +100,14 @@ def test_the_output_fits_otlps_own_schema(recorded):
     assert round_trip(misspelt) != json.loads(misspelt)
 
 
+def test_the_output_never_replaces_the_recording(recorded):
+    path = recorded[0]
+    before = path.read_bytes()
+    result = profctl("spans", path, "-o", path, check=False)
+    assert result.returncode == 2 and "also an input" in result.stderr
+    assert path.read_bytes() == before
+
+
 def test_a_cpu_recording_is_refused_with_advice():
     result = profctl("spans", write_recording("cpu.profd", [samples(0, 9, "main")]), check=False)
     assert (result.returncode, result.stdout) == (1, "")
