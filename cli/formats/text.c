@@ -17,6 +17,7 @@
 #define WAKE_UPS_SHOWN 5
 #define INNER_FRAMES_SHOWN 10
 #define OUTER_FRAMES_SHOWN 4
+#define UNNAMED_NOTICE_PERCENT 10
 
 struct thread_time {
 	uint64_t ns[SAMPLE_WALL_BLOCKED + 1];
@@ -123,6 +124,26 @@ static void print_gaps(FILE *out, const struct profile_summary *s)
 		        human_duration(s->range.end_ns - s->range.begin_ns - s->covered_ns).text);
 }
 
+/* A table of offsets is a newcomer's first sight of most stock programs. */
+static void print_unnamed(const struct rendering *r)
+{
+	const struct profile *p = r->profile;
+	struct profile_value unnamed = { 0 };
+
+	for (uint32_t id = 1; id < profile_node_count(p); id++) {
+		const struct profile_node *node = profile_node(p, id);
+		const struct profile_frame *frame = profile_frame(p, node->frame);
+
+		if (frame->kind == FRAME_NATIVE && (frame->flags & FRAME_UNNAMED))
+			profile_value_add(&unnamed, node->self);
+	}
+	if (percent(r, unnamed) >= UNNAMED_NOTICE_PERCENT)
+		fprintf(r->out,
+		        "Unnamed:    %.1f%% is in code without symbols; install debug packages or "
+		        "set DEBUGINFOD_URLS\n",
+		        percent(r, unnamed));
+}
+
 static void print_summary(const struct rendering *r)
 {
 	const struct profile_summary *s = profile_summary(r->profile);
@@ -143,6 +164,7 @@ static void print_summary(const struct rendering *r)
 	if (s->truncated.count > 0)
 		fprintf(r->out, "Truncated:  %s stacks (%.2f%%) did not reach their root\n",
 		        human_count(s->truncated.count).text, percent(r, s->truncated));
+	print_unnamed(r);
 	for (size_t i = 0; i < s->loss_count; i++)
 		fprintf(r->out, "Lost:       %s %s\n", human_count(s->losses[i].count).text,
 		        s->losses[i].name);

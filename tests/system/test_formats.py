@@ -12,7 +12,7 @@ import pytest
 from harness import PROFCTL, ROOT, profctl, report, run, wait_for
 from harness.browser import Browser
 from harness.encoder import BLOCKED, EPOCH, JAVA, KERNEL, MS, PYTHON_FRAME, RUNNING, SECOND
-from harness.encoder import TRUNCATED, Frame, Segment, Thread
+from harness.encoder import TRUNCATED, UNNAMED, Frame, Segment, Thread
 
 FLAMEGRAPH_PL = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 SPEEDSCOPE = ROOT / "tests/readers/node_modules/speedscope/dist/release/index.html"
@@ -87,6 +87,14 @@ def test_text_formats_are_utf8_without_control_characters(cpu, name):
     text = convert(cpu, name, "--by", "thread").read_bytes().decode("utf-8")
     assert "soft?hyphen" in text and "naïve ?" in text
     assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
+
+
+@pytest.mark.parametrize("count, notices", [(30, ["30.0%"]), (5, [])])
+def test_text_says_when_much_of_the_time_has_no_names(count, notices):
+    stripped = Frame("libz.so.1+0x3a40", flags=UNNAMED)
+    segment = Segment().add([stripped, "named"], 0, 100 - count).add(["main", stripped], 0, count)
+    text = profctl("report", segment.flush(SECOND).save()).stdout
+    assert re.findall(r"^Unnamed: +(\S+) .*debug packages", text, re.M) == notices
 
 
 def test_flamegraph_pl_reads_collapsed(cpu):
