@@ -161,6 +161,8 @@ static int check_command(struct arguments *a)
 		return OPTIONS_PROCEED;
 	if (child->agent_options && strchr(word, '='))
 		return usage_error(&usage, "Attach the agent's options with =: --agent=%s.", word);
+	if (strchr(word, '='))
+		return usage_error(&usage, "To set a variable, record 'env %s COMMAND'.", word);
 	if (parse_integer(word, 1, INT32_MAX, &pid) == 0)
 		return usage_error(&usage, "To record process %s, give -p %s.", word, word);
 	return OPTIONS_PROCEED;

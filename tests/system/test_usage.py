@@ -45,6 +45,7 @@ def test_every_command_has_help_with_examples():
         ("record --format colapsed -- true", ["colapsed", "collapsed"]),
         ("record --format html -- true", ["mean 'flamegraph'"]),
         ("record -d 30 4211", ["-p 4211"]),
+        ("record -- LANG=C sort", ["env LANG=C"]),
         ("record -g -- true", ["always", "-g"]),
         ("record --call-graph dwarf -- true", ["always"]),
         ("record -o out.htlm -- true", ["htlm", ".html"]),
