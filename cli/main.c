@@ -24,6 +24,7 @@ static const struct command commands[] = {
 	{ "diff", command_diff, "Compare two recordings, time ranges or label values" },
 	{ "spans", command_spans, "Infer trace spans from wall-clock samples" },
 	{ "serve", command_serve, "Show the history in a browser, and to scrapers" },
+	{ "push", command_push, "Send the history to ClickHouse or Pyroscope" },
 	{ "status", command_status, "Show the daemon's rate, cost, store and losses" },
 	{ "agents", command_agents, "List the processes with an agent, and their signals" },
 	{ "doctor", command_doctor, "Check the machine, or why stacks are cut or unnamed" },

@@ -12,6 +12,7 @@ SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 CONFIG_FILE := /etc/profd/profd.json
 UNIT_TEMPLATES := $(wildcard systemd/*.service.in)
 INSTALLED_UNITS = $(patsubst systemd/%.in,$(DESTDIR)$(UNITDIR)/%,$(UNIT_TEMPLATES))
+PUSH_PAGE := profd-push.service.8
 COMPLETIONS = $(DESTDIR)$(DATADIR)/bash-completion/completions
 
 # Only root installing for real may change the running system.
@@ -47,6 +48,8 @@ install_man_page = scripts/help-to-man $(BUILD)/$(1) | \
 install-manual: $(BUILD)/profd $(BUILD)/profctl
 	$(call install_man_page,profctl,1)
 	$(call install_man_page,profd,8)
+	sed 's|@VERSION@|$(VERSION)|; s|@DOCDIR@|$(DOCDIR)|' man/$(PUSH_PAGE).in | \
+		install -m 644 /dev/stdin $(DESTDIR)$(DATADIR)/man/man8/$(PUSH_PAGE)
 	install -D -m 644 -t $(DESTDIR)$(DOCDIR) $(wildcard docs/*.*)
 	install -D -m 644 completion/profctl.bash $(COMPLETIONS)/profctl
 	ln -sf profctl $(COMPLETIONS)/profd
@@ -59,5 +62,6 @@ uninstall:
 	rm -f $(DESTDIR)$(LIBDIR)/libprofd.so* $(DESTDIR)$(LIBDIR)/pkgconfig/*profd.pc
 	rm -f $(DESTDIR)$(INCLUDEDIR)/profd*.h $(DESTDIR)$(DATADIR)/man/man3/libprofd.3
 	rm -f $(DESTDIR)$(DATADIR)/man/man1/profctl.1 $(DESTDIR)$(DATADIR)/man/man8/profd.8
+	rm -f $(DESTDIR)$(DATADIR)/man/man8/$(PUSH_PAGE)
 	rm -f $(COMPLETIONS)/profctl $(COMPLETIONS)/profd
 	rm -f $(addprefix $(DESTDIR)$(DOCDIR)/,$(notdir $(wildcard docs/*.*)))

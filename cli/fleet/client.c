@@ -148,6 +148,7 @@ static int errno_of(int status, long code)
 	case 225: /* NO_ZOOKEEPER */
 	case 242: /* TABLE_IS_READ_ONLY */
 	case 279: /* ALL_CONNECTION_TRIES_FAILED */
+	case 292: /* A shard's leader has changed, in version 18. */
 	case 319: /* UNKNOWN_STATUS_OF_INSERT */
 	case 369: /* ALL_REPLICAS_ARE_STALE */
 	case 999: /* KEEPER_EXCEPTION */

@@ -1,9 +1,13 @@
-/* schema.c - defines and creates the tables that hold a fleet's history.
+/* schema.c - defines, creates and expires the tables that hold a fleet's history.
  *
  * Each statement must run on current servers, and on 18.16, which has no TTL, Map or codecs. */
 #include "cli/fleet/schema.h"
 
 #include <errno.h>
+#include <inttypes.h>
+
+#define DAY_S 86400
+#define PARTITION "toYYYYMMDD(slot, 'UTC')"
 
 const struct fleet_table fleet_tables[FLEET_TABLE_COUNT] = {
 	[FLEET_FRAMES] = {
@@ -22,6 +26,7 @@ const struct fleet_table fleet_tables[FLEET_TABLE_COUNT] = {
 			{ "flags", "UInt8" },
 		},
 		.order = "id",
+		.sharding = "id",
 		.is_dictionary = true,
 	},
 	[FLEET_STACKS] = {
@@ -32,6 +37,7 @@ const struct fleet_table fleet_tables[FLEET_TABLE_COUNT] = {
 			{ "frames", "Array(UInt64)" },
 		},
 		.order = "id",
+		.sharding = "id",
 		.is_dictionary = true,
 	},
 	[FLEET_SAMPLE_ROWS] = {
@@ -68,6 +74,7 @@ const struct fleet_table fleet_tables[FLEET_TABLE_COUNT] = {
 			{ "batch", "UInt64" },
 		},
 		.order = "kind, slot, unit, process, host, tid, time_ns",
+		.sharding = "cityHash64(host)",
 	},
 	[FLEET_BLOCKS] = {
 		.name = "blocks",
@@ -90,15 +97,16 @@ const struct fleet_table fleet_tables[FLEET_TABLE_COUNT] = {
 			{ "batch", "UInt64" },
 		},
 		.order = "slot, host, begin_ns",
+		.sharding = "cityHash64(host)",
 	},
 	[FLEET_VOIDED] = {
 		.name = "voided",
 		.columns = {
 			{ "slot", "DateTime" },
-			{ "host", "String" },
 			{ "batch", "UInt64" },
 		},
 		.order = "slot, batch",
+		.sharding = "batch",
 	},
 };
 
@@ -162,8 +170,7 @@ static int create_table(const struct layout *l, const struct fleet_table *t)
 	if (t->is_dictionary)
 		buffer_printf(&sql, "day) ORDER BY %s SETTINGS index_granularity = 256", t->order);
 	else
-		buffer_printf(&sql, ") PARTITION BY toYYYYMMDD(slot, 'UTC') ORDER BY (%s)",
-		              t->order);
+		buffer_printf(&sql, ") PARTITION BY " PARTITION " ORDER BY (%s)", t->order);
 
 	int r = run(l, &sql);
 	if (r < 0 || !l->cluster)
@@ -172,8 +179,7 @@ static int create_table(const struct layout *l, const struct fleet_table *t)
 	begin_table(l, &sql, t, "");
 	buffer_printf(&sql, "Distributed(");
 	fleet_quote(&sql, l->cluster);
-	buffer_printf(&sql, ", '%s', '%s%s', %s)", l->database, t->name, l->suffix,
-	              t->is_dictionary ? "id" : "cityHash64(host)");
+	buffer_printf(&sql, ", '%s', '%s%s', %s)", l->database, t->name, l->suffix, t->sharding);
 	return run(l, &sql);
 }
 
@@ -196,4 +202,74 @@ int fleet_create_schema(struct fleet_client *c, const char *cluster)
 	              "FROM %s.sample_rows WHERE batch GLOBAL NOT IN (SELECT batch FROM %s.voided)",
 	              l.database, l.database);
 	return run(&l, &sql);
+}
+
+static int read_day(void *userdata, struct cursor *row)
+{
+	uint32_t day = cursor_u32(row);
+
+	if (!row->failed)
+		buffer_append(userdata, &day, sizeof(day));
+	return 0;
+}
+
+/* Returns how many there were. */
+static int drop_days(const struct layout *l, const char *table, uint64_t kept_s)
+{
+	CLEANUP(buffer_release) struct buffer days = { 0 };
+	CLEANUP(buffer_release) struct buffer sql = { 0 };
+	char select[256];
+
+	snprintf(select, sizeof(select),
+	         "SELECT DISTINCT " PARTITION " FROM %s WHERE slot < toDateTime(%" PRIu64
+	         ") LIMIT %u",
+	         table, kept_s, UINT16_MAX);
+	int r = fleet_select(l->client, select, read_day, &days);
+	sql.failed = days.failed;
+	for (struct cursor c = cursor_over(days.data, days.len); r == 0 && cursor_left(&c) > 0;) {
+		begin(l, &sql, "ALTER TABLE", table, l->suffix);
+		buffer_printf(&sql, " DROP PARTITION %u", cursor_u32(&c));
+		r = run(l, &sql);
+	}
+	return r < 0 ? r : (int)(days.len / sizeof(uint32_t));
+}
+
+/* A row that a later day has used again is newer than these, merged or not. */
+static int delete_unused(const struct layout *l, const char *table, uint64_t kept_s)
+{
+	CLEANUP(buffer_release) struct buffer sql = { 0 };
+
+	begin(l, &sql, "ALTER TABLE", table, l->suffix);
+	buffer_printf(&sql, " DELETE WHERE toUInt16(day) < %" PRIu64, kept_s / DAY_S);
+	return run(l, &sql);
+}
+
+static int read_flag(void *userdata, struct cursor *row)
+{
+	*(bool *)userdata = cursor_u8(row);
+	return 0;
+}
+
+int fleet_expire(struct fleet_client *c, const char *cluster, uint64_t kept_s)
+{
+	const struct layout l = layout_of(c, cluster);
+	bool is_distributed = false;
+
+	int r = fleet_select(c, "EXISTS TABLE sample_rows_local", read_flag, &is_distributed);
+	if (r == 0 && is_distributed && !cluster)
+		r = fleet_fail(c, -EINVAL,
+		               "The tables at %s span a cluster. Name it with --cluster.",
+		               fleet_url(c));
+
+	/* In this order, no sample outlasts its void or its stack if a step fails. */
+	int days = r = r < 0 ? r : drop_days(&l, fleet_tables[FLEET_SAMPLE_ROWS].name, kept_s);
+	if (r >= 0)
+		r = drop_days(&l, fleet_tables[FLEET_BLOCKS].name, kept_s);
+	if (r >= 0)
+		r = drop_days(&l, fleet_tables[FLEET_VOIDED].name, kept_s);
+	if (r >= 0)
+		r = delete_unused(&l, fleet_tables[FLEET_STACKS].name, kept_s);
+	if (r >= 0)
+		r = delete_unused(&l, fleet_tables[FLEET_FRAMES].name, kept_s);
+	return r < 0 ? r : days;
 }

@@ -1,7 +1,7 @@
 /* schema.h - the tables that hold a fleet's history in ClickHouse. docs/fleet.md explains them.
  *
  * A single server and a cluster have the same names. In a cluster each is a Distributed table
- * over NAME_local: frames and stacks are sharded by id, and the rest by host. */
+ * over NAME_local: samples and blocks are sharded by host, and the rest by their ids. */
 #pragma once
 
 #include "cli/fleet/client.h"
@@ -33,6 +33,7 @@ struct fleet_table {
 	const char *name;
 	struct fleet_column columns[FLEET_COLUMNS_MAX]; /* Ends with a NULL name. */
 	const char *order;
+	const char *sharding;
 	/* A dictionary has one row for each id, once merged, with the last day that it was used.
 	 * The other tables have a partition for each day. */
 	bool is_dictionary;
@@ -42,3 +43,7 @@ extern const struct fleet_table fleet_tables[FLEET_TABLE_COUNT];
 
 /* Creates what is missing: on this server, or replicated and sharded if cluster is not NULL. */
 int fleet_create_schema(struct fleet_client *c, const char *cluster);
+
+/* Removes the days before kept_s, a midnight in UTC, with the frames and stacks that no later day
+ * uses. Returns how many of those days had samples. */
+int fleet_expire(struct fleet_client *c, const char *cluster, uint64_t kept_s);
