@@ -81,6 +81,26 @@ def test_a_user_who_hoards_connections_does_not_lock_others_out(daemon, connect,
     assert record(workload("spin"), "0.1").total > 50
 
 
+def test_a_user_who_floods_it_with_requests_is_refused_for_a_while(daemon, connect, other_user):
+    def is_throttled(uid, requests=120):
+        # They queue up, and so arrive together however slow the machine is.
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.seteuid(uid)
+        try:
+            clients = [connect({"request": "flush"}) for _ in range(requests)]
+        finally:
+            os.seteuid(0)
+            daemon.process.send_signal(signal.SIGCONT)
+        refusals = [reply_to(client).get("error", "") for client in clients]
+        for client in clients:
+            client.close()
+        return any("in one second" in refusal for refusal in refusals)
+
+    wait_for(lambda: is_throttled(other_user.uid), "a refusal")
+    assert not is_throttled(0)
+    wait_for(lambda: not is_throttled(other_user.uid, 1), "the next second")
+
+
 def test_a_client_that_stops_reading_stalls_nobody(daemon, connect, spawn):
     stuck = connect(RECORD_ALL)
     assert "error" not in reply_to(stuck)

@@ -66,6 +66,7 @@ def test_past_its_cpu_budget_the_rate_drops_and_weights_stay_right(start_daemon,
     seconds = report("-p", spinner.pid, "--total").total / 1e9
     assert seconds == pytest.approx(cpu_seconds(spinner.pid), rel=0.25)
     assert "max_cpu_percent" in daemon.log
+    assert "max_cpu_percent" in profctl("status").stdout
 
 
 def test_what_a_stalled_daemon_misses_is_counted(start_daemon, spawn):

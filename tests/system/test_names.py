@@ -98,6 +98,13 @@ def test_cpp_names_are_demangled_without_arguments():
     assert profile.share("main", "shop::serve<shop::till>") > 0.8, profile
 
 
+@pytest.mark.parametrize(
+    "symbol", ["_ZN4shop4till3add17h5f0c8e7a91b2d364E", "_RNvNtCs4fqI2P2rA04_4shop4till3add"]
+)
+def test_both_kinds_of_rust_names_are_demangled_without_their_hash(symbol):
+    assert "shop::till::add" in function_names(workload("named", f"-DHOT={symbol}"))
+
+
 @pytest.mark.parametrize("section", [".eh_frame", ".dynsym", ".gnu.version", ".plt"])
 def test_a_damaged_section_costs_only_what_it_holds(section):
     shutil.copy(library(), "damaged")
