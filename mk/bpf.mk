@@ -1,5 +1,5 @@
 # Compiles the kernel side and embeds it in the daemon as a libbpf skeleton.
-BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -I. -ffile-prefix-map=$(CURDIR)=. \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch) \
 	-Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
 BPF_SKELETON := $(BUILD)/gen/sampler.skel.h
