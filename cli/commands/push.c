@@ -1,5 +1,6 @@
 /* push.c - `profctl push`: sends the history to ClickHouse or Pyroscope. */
 #include <errno.h>
+#include <signal.h>
 
 #include "base/log.h"
 #include "base/parse.h"
@@ -213,6 +214,9 @@ int command_push(int argc, char **argv)
 		status = check_settings(&settings, &files);
 	if (status != OPTIONS_PROCEED)
 		return status;
+
+	/* A TLS library may write to a connection that the server has closed. */
+	(void)signal(SIGPIPE, SIG_IGN);
 
 	int r = settings.expire_ns ? expire(&settings) : push(&settings, &files);
 	if (r == -EINVAL)

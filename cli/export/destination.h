@@ -16,7 +16,7 @@ struct destination_type {
 	const char *name;
 	/* Before each round of batches. May be NULL. */
 	int (*prepare)(struct destination *d, struct progress *progress);
-	/* Takes the item's samples from its first to *ret_end, and at least one if there is any.
+	/* Takes the item's samples from its first to *ret_end: some, if the batch is empty.
 	 * Returns 1 if the batch is now full, else 0, or -ENOMEM. */
 	int (*add)(struct destination *d, const struct spool_item *item, size_t *ret_end);
 	/* Leaves the batch empty. It may save progress, but leaves the position to its caller. */

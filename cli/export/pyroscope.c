@@ -224,10 +224,15 @@ static int add(struct destination *d, const struct spool_item *item, size_t *ret
 		*ret_end = block->sample_count;
 		return 0;
 	}
+	/* What comes after a gap or a step of the clock must not take the earlier timestamp. */
+	if (p->sample_count > 0 &&
+	    (range.begin_ns > p->range.end_ns + BATCH_NS || range.begin_ns < p->range.begin_ns)) {
+		*ret_end = end;
+		return 1;
+	}
 	if (p->sample_count == 0)
-		p->range = range;
-	p->range.begin_ns = MIN(p->range.begin_ns, range.begin_ns);
-	p->range.end_ns = MAX(p->range.end_ns, range.end_ns);
+		p->range.begin_ns = range.begin_ns;
+	p->range.end_ns = range.end_ns;
 	while (end < block->sample_count && !is_full(p))
 		if (add_sample(p, block->segment, &block->samples[end++]) < 0)
 			return -ENOMEM;

@@ -27,6 +27,7 @@ struct http {
 	char *url;
 	uint64_t timeout_ns;
 	bool has_credentials;
+	bool password_is_padded;
 	bool is_exposed; /* In the clear, and to another machine. */
 
 	const struct http_request *request;
@@ -116,6 +117,7 @@ static int read_credentials(struct http *h, const char *path, bool optional)
 	curl_easy_setopt(h->curl, CURLOPT_USERNAME, line);
 	curl_easy_setopt(h->curl, CURLOPT_PASSWORD, colon + 1);
 	h->has_credentials = true;
+	h->password_is_padded = isblank((unsigned char)colon[1]) || isblank((unsigned char)end[-1]);
 	if (h->is_exposed)
 		log_warning("The password goes to %s in the clear. Use https.", h->url);
 	return 0;
@@ -309,6 +311,8 @@ const char *http_url(const struct http *h)
 
 const char *http_credentials_advice(const struct http *h)
 {
+	if (h->password_is_padded)
+		return "The password in the credentials file begins or ends with a blank.";
 	return h->has_credentials ? "Check USER:PASSWORD in the credentials file."
 	                          : "Put USER:PASSWORD in a file, and name it with --credentials.";
 }

@@ -250,14 +250,15 @@ def test_totals_are_exact_when_pushers_are_killed(clickhouse, spawn):
 def create_and_expire(cluster):
     """Leaves empty tables. It shares a cluster with the test below, as one is slow to start."""
     url = cluster.members[0].url
-    old = Segment().add("main old", 0).flush(SECOND).save()
+    old = Segment(epoch=int(time.time()) - 3 * DAY).add("main old", 0).flush(SECOND).save()
     profctl("push", "--clickhouse", url, "--cluster", CLUSTER, old, timeout=200)
     cluster.sync()
     assert total(cluster.members[-1]) == 1
 
     expire = ("push", "--clickhouse", url, "--expire", "1d")
     assert "--cluster" in profctl(*expire, check=False).stderr
-    profctl(*expire, "--cluster", CLUSTER, timeout=200)
+    expire += ("--cluster", CLUSTER)
+    wait_for(lambda: profctl(*expire, check=False).returncode == 0, "each shard's leader", 90)
     for member in cluster.members:
         for table in ("sample_rows", "blocks", "voided", "stacks", "frames"):
             query = f"SELECT count() FROM profd.{table}_local"
@@ -278,7 +279,7 @@ def test_a_cluster_is_exact_when_pushers_and_a_replica_are_killed(cluster, spawn
 
     expected = sum((host.stacks() for host in hosts), Counter())
     for member in cluster.members:
-        assert fleet_stacks(member) == expected
+        assert fleet_stacks(member) == expected, member.log[-4000:]
         assert 0 < total(member, "sample_rows_local") < total(member, "sample_rows")
 
 
@@ -335,6 +336,7 @@ def test_a_full_server_says_so_and_loses_nothing(host):
 def test_tls_is_verified_and_the_password_stays_secret(host):
     host.record(100)
     Path("wrong").write_text("default:wr0ng\n")
+    Path("padded").write_text(f"default:{PASSWORD} \n")
     Path("fleet-credentials").write_text(f"\ufeffdefault:{PASSWORD}\r\n")
     with ClickHouse(PASSWORD, tls=True) as server:
         trust = ("--ca-file", server.certificate)
@@ -345,6 +347,7 @@ def test_tls_is_verified_and_the_password_stays_secret(host):
             (by_name, (*login, *trust), "Cannot verify"),
             (server.url, trust, "--credentials"),
             (server.url, (*trust, "--credentials", "wrong"), "refused access"),
+            (server.url, (*trust, "--credentials", "padded"), "with a blank"),
         ]:
             line = refusal(host.push(url, *args, check=False))
             assert expected in line and "wr0ng" not in line and PASSWORD not in line

@@ -141,6 +141,13 @@ def test_each_service_and_state_is_a_series(server):
     assert headers["Authorization"] == "Basic " + base64.b64encode(b"me:secret").decode()
 
 
+def test_samples_after_a_gap_keep_their_own_time(server):
+    segment = recent().add("a", 0).flush(SECOND).add("b", 60 * SECOND)
+    push(server, segment.flush(61 * SECOND, begin=60 * SECOND).save())
+    before, after = server.series()
+    assert (after.time_ns - before.time_ns, after.stacks) == (60 * SECOND, {("app", "b"): 1})
+
+
 def test_labels_are_made_valid(server):
     labels = {f"extra{i}": "x" for i in range(40)}
     labels |= {"http.route": "/a", "http-route": "/b", "9é": "x" + "é" * 2000, "__name__": "memory"}
