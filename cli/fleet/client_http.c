@@ -2,7 +2,6 @@
 #include "cli/fleet/client_http.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -16,6 +15,7 @@
 #include "base/io.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/fleet/client_curl.h"
 
 #define DEFAULT_TIMEOUT_NS (120 * NS_PER_S)
 #define CONNECT_TIMEOUT_S 10L
@@ -37,9 +37,20 @@ struct http {
 	char error[1200];
 };
 
-DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
-DEFINE_CLEANUP(char *, curl_free)
-DEFINE_CLEANUP(struct curl_slist *, curl_slist_free_all)
+static void release_url(CURLU **url)
+{
+	libcurl.url_cleanup(*url);
+}
+
+static void release_part(char **part)
+{
+	libcurl.free(*part);
+}
+
+static void release_headers(struct curl_slist **headers)
+{
+	libcurl.slist_free_all(*headers);
+}
 
 static bool is_loopback(const char *host)
 {
@@ -50,20 +61,20 @@ static bool is_loopback(const char *host)
 /* No message quotes the URL until it is known to hold no secret. */
 static int set_url(struct http *h, const char *text)
 {
-	CLEANUP(curl_url_cleanupp) CURLU *url = curl_url();
-	CLEANUP(curl_freep) char *scheme = NULL;
-	CLEANUP(curl_freep) char *host = NULL;
-	CLEANUP(curl_freep) char *whole = NULL;
+	CLEANUP(release_url) CURLU *url = libcurl.url();
+	CLEANUP(release_part) char *scheme = NULL;
+	CLEANUP(release_part) char *host = NULL;
+	CLEANUP(release_part) char *whole = NULL;
 
 	if (strpbrk(text, "@?#"))
 		return log_failure(-EINVAL,
 		                   "The server's URL must hold no user, password or query: others "
 		                   "can read a command line. Put USER:PASSWORD in a file, and name "
 		                   "that with --credentials.");
-	if (!url || curl_url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK ||
-	    curl_url_get(url, CURLUPART_SCHEME, &scheme, 0) != CURLUE_OK ||
-	    curl_url_get(url, CURLUPART_HOST, &host, 0) != CURLUE_OK ||
-	    curl_url_get(url, CURLUPART_URL, &whole, 0) != CURLUE_OK ||
+	if (!url || libcurl.url_set(url, CURLUPART_URL, text, 0) != CURLUE_OK ||
+	    libcurl.url_get(url, CURLUPART_SCHEME, &scheme, 0) != CURLUE_OK ||
+	    libcurl.url_get(url, CURLUPART_HOST, &host, 0) != CURLUE_OK ||
+	    libcurl.url_get(url, CURLUPART_URL, &whole, 0) != CURLUE_OK ||
 	    (strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0))
 		return log_failure(-EINVAL, "The server's URL must look like http://HOST:PORT or "
 		                            "https://HOST:PORT.");
@@ -75,7 +86,7 @@ static int set_url(struct http *h, const char *text)
 	h->is_exposed = strcmp(scheme, "http") == 0 && !is_loopback(host);
 	/* A proxy from the environment would take this to mean itself. */
 	if (is_loopback(host))
-		curl_easy_setopt(h->curl, CURLOPT_NOPROXY, "*");
+		libcurl.easy_setopt(h->curl, CURLOPT_NOPROXY, "*");
 	return h->url ? 0 : log_failure(-ENOMEM, "Out of memory.");
 }
 
@@ -114,8 +125,8 @@ static int read_credentials(struct http *h, const char *path, bool optional)
 		                   path);
 
 	*colon = '\0';
-	curl_easy_setopt(h->curl, CURLOPT_USERNAME, line);
-	curl_easy_setopt(h->curl, CURLOPT_PASSWORD, colon + 1);
+	libcurl.easy_setopt(h->curl, CURLOPT_USERNAME, line);
+	libcurl.easy_setopt(h->curl, CURLOPT_PASSWORD, colon + 1);
 	h->has_credentials = true;
 	h->password_is_padded = isblank((unsigned char)colon[1]) || isblank((unsigned char)end[-1]);
 	if (h->is_exposed)
@@ -140,8 +151,8 @@ static int set_authorities(struct http *h, const char *path)
 {
 	if (access(path, R_OK) < 0)
 		return log_failure(-errno, "Cannot read --ca-file %s: %s.", path, strerror(errno));
-	curl_easy_setopt(h->curl, CURLOPT_CAINFO, path);
-	curl_easy_setopt(h->curl, CURLOPT_CAPATH, NULL);
+	libcurl.easy_setopt(h->curl, CURLOPT_CAINFO, path);
+	libcurl.easy_setopt(h->curl, CURLOPT_CAPATH, NULL);
 	return 0;
 }
 
@@ -149,7 +160,7 @@ static long status_of(const struct http *h)
 {
 	long status = 0;
 
-	curl_easy_getinfo(h->curl, CURLINFO_RESPONSE_CODE, &status);
+	libcurl.easy_getinfo(h->curl, CURLINFO_RESPONSE_CODE, &status);
 	return status;
 }
 
@@ -173,10 +184,12 @@ static size_t on_body(char *data, size_t size, size_t count, void *userdata)
 
 int http_new(const struct http_options *options, struct http **ret)
 {
-	CLEANUP(http_freep) struct http *h = calloc(1, sizeof(*h));
+	if (!libcurl_load())
+		return -ELIBACC;
 
+	CLEANUP(http_freep) struct http *h = calloc(1, sizeof(*h));
 	if (h)
-		h->curl = curl_easy_init();
+		h->curl = libcurl.easy_init();
 	if (!h || !h->curl)
 		return log_failure(-ENOMEM, "Out of memory.");
 	h->timeout_ns = options->timeout_ns ? options->timeout_ns : DEFAULT_TIMEOUT_NS;
@@ -190,16 +203,16 @@ int http_new(const struct http_options *options, struct http **ret)
 		return r;
 
 	/* By default libcurl verifies certificates and host names, and follows no redirect. */
-	curl_easy_setopt(h->curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(h->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	curl_easy_setopt(h->curl, CURLOPT_TIMEOUT_MS, (long)MAX(h->timeout_ns / NS_PER_MS, 1));
-	curl_easy_setopt(h->curl, CURLOPT_USERAGENT, "profctl/" PROFD_VERSION);
-	curl_easy_setopt(h->curl, CURLOPT_ERRORBUFFER, h->curl_error);
-	curl_easy_setopt(h->curl, CURLOPT_WRITEFUNCTION, on_body);
-	curl_easy_setopt(h->curl, CURLOPT_WRITEDATA, h);
+	libcurl.easy_setopt(h->curl, CURLOPT_NOSIGNAL, 1L);
+	libcurl.easy_setopt(h->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	libcurl.easy_setopt(h->curl, CURLOPT_TIMEOUT_MS, (long)MAX(h->timeout_ns / NS_PER_MS, 1));
+	libcurl.easy_setopt(h->curl, CURLOPT_USERAGENT, "profctl/" PROFD_VERSION);
+	libcurl.easy_setopt(h->curl, CURLOPT_ERRORBUFFER, h->curl_error);
+	libcurl.easy_setopt(h->curl, CURLOPT_WRITEFUNCTION, on_body);
+	libcurl.easy_setopt(h->curl, CURLOPT_WRITEDATA, h);
 	/* When a reused connection dies, libcurl quietly sends the request again, although the
 	 * server may have acted on it. */
-	curl_easy_setopt(h->curl, CURLOPT_FORBID_REUSE, 1L);
+	libcurl.easy_setopt(h->curl, CURLOPT_FORBID_REUSE, 1L);
 	*ret = MOVE_PTR(h);
 	return 0;
 }
@@ -208,7 +221,7 @@ void http_free(struct http *h)
 {
 	if (!h)
 		return;
-	curl_easy_cleanup(h->curl);
+	libcurl.easy_cleanup(h->curl);
 	free(h->url);
 	free(h);
 }
@@ -226,7 +239,7 @@ int http_fail(struct http *h, int error, const char *format, ...)
 
 static int fail_transfer(struct http *h, CURLcode code)
 {
-	const char *detail = *h->curl_error ? h->curl_error : curl_easy_strerror(code);
+	const char *detail = *h->curl_error ? h->curl_error : libcurl.easy_strerror(code);
 
 	switch (code) {
 	case CURLE_COULDNT_RESOLVE_PROXY:
@@ -234,7 +247,7 @@ static int fail_transfer(struct http *h, CURLcode code)
 	case CURLE_COULDNT_CONNECT:
 		return http_fail(h, -ECONNREFUSED,
 		                 "Cannot reach %s: %s. Check the URL, and that the server is up.",
-		                 h->url, curl_easy_strerror(code));
+		                 h->url, libcurl.easy_strerror(code));
 	case CURLE_PEER_FAILED_VERIFICATION:
 	case CURLE_SSL_CACERT_BADFILE:
 		return http_fail(h, -EKEYREJECTED,
@@ -258,7 +271,7 @@ static int fail_transfer(struct http *h, CURLcode code)
 
 static bool add_header(struct curl_slist **list, const char *header)
 {
-	struct curl_slist *longer = curl_slist_append(*list, header);
+	struct curl_slist *longer = libcurl.slist_append(*list, header);
 
 	if (longer)
 		*list = longer;
@@ -268,7 +281,7 @@ static bool add_header(struct curl_slist **list, const char *header)
 int http_post(struct http *h, const struct http_request *request)
 {
 	CLEANUP(buffer_release) struct buffer url = { 0 };
-	CLEANUP(curl_slist_free_allp) struct curl_slist *headers = NULL;
+	CLEANUP(release_headers) struct curl_slist *headers = NULL;
 	bool ready = true;
 
 	buffer_printf(&url, "%s%s", h->url, request->target);
@@ -280,12 +293,12 @@ int http_post(struct http *h, const struct http_request *request)
 	h->request = request;
 	h->receive_error = 0;
 	h->refusal[0] = h->error[0] = '\0';
-	curl_easy_setopt(h->curl, CURLOPT_URL, (const char *)url.data);
-	curl_easy_setopt(h->curl, CURLOPT_HTTPHEADER, headers);
-	curl_easy_setopt(h->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_len);
-	curl_easy_setopt(h->curl, CURLOPT_POSTFIELDS, request->body ? request->body : "");
+	libcurl.easy_setopt(h->curl, CURLOPT_URL, (const char *)url.data);
+	libcurl.easy_setopt(h->curl, CURLOPT_HTTPHEADER, headers);
+	libcurl.easy_setopt(h->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body_len);
+	libcurl.easy_setopt(h->curl, CURLOPT_POSTFIELDS, request->body ? request->body : "");
 
-	CURLcode code = curl_easy_perform(h->curl);
+	CURLcode code = libcurl.easy_perform(h->curl);
 	for (size_t len = strlen(h->refusal); len > 0 && strchr(" .", h->refusal[len - 1]); len--)
 		h->refusal[len - 1] = '\0';
 	if (h->receive_error < 0)
