@@ -12,7 +12,7 @@
 #include "daemon/workers/proc_files.h"
 
 /* An event may come before the reply that names its watch, so it is kept longer than a job runs. */
-#define KEEP_UNUSED_NS (300 * NS_PER_S)
+#define KEEP_UNUSED_NS (900 * NS_PER_S)
 #define MAX_WATCHES 16384
 
 struct watch {

@@ -14,6 +14,7 @@
 #include "daemon/index/locate.h"
 #include "daemon/workers/job.h"
 #include "daemon/workers/proc_files.h"
+#include "daemon/workers/sandbox.h"
 
 #define LARGE_BYTES (16 << 20)
 #define SMALL_LIMIT_NS (20 * NS_PER_S)
@@ -130,11 +131,11 @@ static bool starts_like_elf(int fd)
 }
 
 /* Each long step gets the whole limit, and a little more to notice that it ran out. */
-static uint64_t begin_step(struct identification *job)
+static uint64_t begin_step(struct identification *job, unsigned patience)
 {
 	uint64_t limit_ns = job->request->may_be_large ? LARGE_LIMIT_NS : SMALL_LIMIT_NS;
 
-	job_call_extend(job->call, limit_ns + 2 * NS_PER_S);
+	job_call_extend(job->call, patience * limit_ns + 2 * NS_PER_S);
 	return limit_ns;
 }
 
@@ -143,7 +144,7 @@ static int take_copy(struct identification *job, int fd, const struct file_stamp
 {
 	if (stamp->size > LARGE_BYTES && !job->request->may_be_large)
 		return -EAGAIN;
-	begin_step(job);
+	begin_step(job, 1);
 	return file_copy_take(fd, stamp, job->cache_dir, ret);
 }
 
@@ -152,8 +153,9 @@ static int index_copy(struct identification *job, const struct file_copy *binary
 {
 	struct file_identity *identity = &job->reply->identity;
 	CLEANUP(file_copy_close) struct file_copy debug = { .fd = -1 };
-	int r = index_make_reference(binary, &identity->reference);
 
+	begin_step(job, 1);
+	int r = index_make_reference(binary, &identity->reference);
 	if (r < 0)
 		return r;
 
@@ -161,10 +163,10 @@ static int index_copy(struct identification *job, const struct file_copy *binary
 	if (debug_fd >= 0 && take_copy(job, debug_fd, &identity->debug_stamp, &debug) == -EAGAIN)
 		return -EAGAIN;
 
-	r = index_make(binary, &debug, job->cache_dir, begin_step(job));
+	r = index_make(binary, &debug, job->cache_dir, begin_step(job, SANDBOX_PATIENCE));
 	if (r < 0 && debug.fd >= 0) {
 		file_copy_close(&debug);
-		r = index_make(binary, &debug, job->cache_dir, begin_step(job));
+		r = index_make(binary, &debug, job->cache_dir, begin_step(job, SANDBOX_PATIENCE));
 	}
 	memcpy(identity->hash, binary->hash, sizeof(identity->hash));
 	memcpy(identity->debug_hash, debug.hash, sizeof(identity->debug_hash));

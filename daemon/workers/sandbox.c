@@ -136,8 +136,15 @@ static bool exits_within(pid_t pid, uint64_t time_ns)
 	return pidfd >= 0 && TEMP_FAILURE_RETRY(poll(&exited, 1, (int)(time_ns / NS_PER_MS))) > 0;
 }
 
+static uint64_t cpu_ns(const struct rusage *used)
+{
+	return (uint64_t)(used->ru_utime.tv_sec + used->ru_stime.tv_sec) * NS_PER_S +
+	       (uint64_t)(used->ru_utime.tv_usec + used->ru_stime.tv_usec) * NS_PER_US;
+}
+
 int sandbox_run(const struct sandbox_spec *spec)
 {
+	struct rusage used;
 	int status = 0;
 	pid_t pid = fork();
 
@@ -146,12 +153,14 @@ int sandbox_run(const struct sandbox_spec *spec)
 	if (pid == 0)
 		syscall(SYS_exit_group, -enter_and_run(spec));
 
-	bool in_time = exits_within(pid, spec->time_limit_ns);
+	bool in_time = exits_within(pid, SANDBOX_PATIENCE * spec->time_limit_ns);
 	if (!in_time)
 		kill(pid, SIGKILL);
-	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+	if (TEMP_FAILURE_RETRY(wait4(pid, &status, 0, &used)) < 0)
 		return -errno;
 	if (!in_time)
 		return -ETIMEDOUT;
-	return WIFEXITED(status) ? -WEXITSTATUS(status) : -ECHILD;
+	if (WIFEXITED(status))
+		return -WEXITSTATUS(status);
+	return cpu_ns(&used) >= spec->time_limit_ns ? -ETIMEDOUT : -ECHILD;
 }

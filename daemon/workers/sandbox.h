@@ -5,14 +5,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* On a busy machine, a child may take this many times its limit of CPU time. */
+#define SANDBOX_PATIENCE 4
+
 struct sandbox_spec {
 	int (*run)(void *userdata); /* Returns 0 or a negative errno. */
 	void *userdata;
 	const int *fds; /* All others are closed. May hold -1. */
 	size_t fd_count;
-	uint64_t memory_bytes; /* Of address space, beyond what the caller uses. */
-	uint64_t output_bytes; /* Of any one file. */
-	uint64_t time_limit_ns;
+	uint64_t memory_bytes;  /* Of address space, beyond what the caller uses. */
+	uint64_t output_bytes;  /* Of any one file. */
+	uint64_t time_limit_ns; /* Of CPU time, rounded up to seconds. */
 };
 
 /* Returns what run returned, -ETIMEDOUT, or -ECHILD if the child crashed. The child is nobody,
