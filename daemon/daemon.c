@@ -21,7 +21,8 @@
 #include "daemon/workers/workers.h"
 #include "proto/paths.h"
 
-#define IDLE_TICK_NS NS_PER_S
+#define TICK_NS NS_PER_S
+#define IDLE_TICK_NS (2 * NS_PER_S)
 #define RECORDING_TICK_NS (100 * NS_PER_MS)
 #define SWEEP_INTERVAL_NS (60 * NS_PER_S)
 #define TRIM_INTERVAL_NS (5 * NS_PER_S)
@@ -121,8 +122,11 @@ static int on_ring_readable(sd_event_source *source, int fd, uint32_t events, vo
 
 static void maintain(struct daemon *d, uint64_t now_ns)
 {
+	uint64_t samples = pipeline_counters(d->pipeline)->samples;
+
+	d->is_idle = MOVE_VALUE(d->maintained_samples, samples) == samples;
 	d->maintained_ns = now_ns;
-	sideband_check_cpus(d->sideband);
+	sideband_check_cpus(d->sideband, now_ns);
 	processes_maintain(&d->processes, now_ns);
 	if (d->history)
 		history_maintain(d->history, now_ns, sideband_online_cpus(d->sideband));
@@ -145,8 +149,11 @@ static void maintain(struct daemon *d, uint64_t now_ns)
 
 static void schedule_tick(struct daemon *d)
 {
-	uint64_t due_ns = d->maintained_ns + IDLE_TICK_NS;
+	uint64_t due_ns = d->maintained_ns + TICK_NS;
 
+	if (d->is_idle && d->history)
+		due_ns = MAX(due_ns, MIN(d->maintained_ns + IDLE_TICK_NS,
+		                         history_flush_due_ns(d->history)));
 	if (captures_recording_count(&d->captures) > 0)
 		due_ns = MIN(due_ns, monotonic_ns() + RECORDING_TICK_NS);
 	sd_event_source_set_time(d->tick_source, due_ns / NS_PER_US + 1);
@@ -159,7 +166,7 @@ static int on_tick(sd_event_source *source, uint64_t usec, void *userdata)
 
 	(void)source, (void)usec;
 	run_round(d, true);
-	if (now_ns - d->maintained_ns >= IDLE_TICK_NS)
+	if (now_ns - d->maintained_ns >= TICK_NS)
 		maintain(d, now_ns);
 	schedule_tick(d);
 	return 0;
@@ -189,7 +196,7 @@ static int add_sources(struct daemon *d)
 		r = sd_event_add_defer(d->event, &d->round_source, on_round_due, d);
 	if (r >= 0)
 		r = sd_event_add_time_relative(d->event, &d->tick_source, CLOCK_MONOTONIC,
-		                               IDLE_TICK_NS / NS_PER_US, 10 * NS_PER_MS / NS_PER_US,
+		                               TICK_NS / NS_PER_US, 10 * NS_PER_MS / NS_PER_US,
 		                               on_tick, d);
 	if (r >= 0)
 		r = sd_event_source_set_enabled(d->tick_source, SD_EVENT_ON);

@@ -34,6 +34,8 @@ struct daemon {
 	sd_event_source *round_source;
 	uint64_t start_ns;
 	uint64_t maintained_ns;
+	uint64_t maintained_samples;
+	bool is_idle; /* The last interval between maintenances brought no sample. */
 	uint64_t trimmed_ns;
 	uint64_t swept_ns;
 };

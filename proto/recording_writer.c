@@ -350,6 +350,11 @@ size_t recording_writer_pending_samples(const struct recording_writer *w)
 	return w->sample_count;
 }
 
+bool recording_writer_has_losses(const struct recording_writer *w)
+{
+	return w->losses.count > 0;
+}
+
 bool recording_writer_block_full(const struct recording_writer *w)
 {
 	return w->sample_count >= BLOCK_FULL_SAMPLES;

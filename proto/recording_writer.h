@@ -53,6 +53,7 @@ int recording_writer_flush_interval(struct recording_writer *w,
                                     const struct recording_interval *interval, struct buffer *out);
 
 size_t recording_writer_pending_samples(const struct recording_writer *w);
+bool recording_writer_has_losses(const struct recording_writer *w);
 
 /* The two tests that bound a writer's memory, cheap enough for every sample. When the block is
  * full (16,384 samples), flush. When the segment is full (4 MiB of dictionaries, or after a

@@ -224,12 +224,15 @@ static bool write_block(struct capture *c)
 {
 	uint64_t end_ns = MIN(monotonic_ns(), c->stop_ns),
 		 samples = recording_writer_pending_samples(c->writer);
+	bool has_news = samples > 0 || recording_writer_has_losses(c->writer);
 
 	c->bytes.len = 0;
 	int r = recording_writer_flush(c->writer, MOVE_VALUE(c->flushed_ns, end_ns), end_ns,
 	                               &c->bytes);
 	if (r == 0)
 		r = c->spec.sink.write(c->bytes.data, c->bytes.len, c->spec.sink.userdata);
+	if (r >= 0 && has_news && c->spec.sink.sync)
+		c->spec.sink.sync(c->spec.sink.userdata);
 	if (r < 0) {
 		c->environment->losses.store_write += samples;
 		buffer_release(&c->bytes);

@@ -13,7 +13,8 @@ struct capture_sink {
 	/* Takes whole blocks. Returns 0, 1 to ask for a new segment, or a negative errno if the
 	 * bytes are lost, which also ends the segment. */
 	int (*write)(const void *data, size_t len, void *userdata);
-	/* Both may be NULL. */
+	/* The rest may be NULL. sync follows a write that held samples or losses. */
+	void (*sync)(void *userdata);
 	void (*end_segment)(void *userdata);
 	bool (*is_congested)(void *userdata);
 	void *userdata;

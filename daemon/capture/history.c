@@ -44,6 +44,11 @@ static int write_to_store(const void *data, size_t len, void *userdata)
 	return r < 0 ? r : store_should_rotate(h->store);
 }
 
+static void sync_store(void *userdata)
+{
+	store_sync(((struct history *)userdata)->store);
+}
+
 static void end_segment(void *userdata)
 {
 	store_end_segment(((struct history *)userdata)->store);
@@ -78,7 +83,10 @@ int history_new(struct captures *captures, struct history **ret)
 	struct capture_spec spec = {
 		.is_history = true,
 		.record.period_ns = NS_PER_S / config_of(h)->frequency_hz,
-		.sink = { .write = write_to_store, .end_segment = end_segment, .userdata = h },
+		.sink = { .write = write_to_store,
+		          .sync = sync_store,
+		          .end_segment = end_segment,
+		          .userdata = h },
 	};
 	r = captures_start(captures, &spec, &h->capture);
 	if (r < 0)
@@ -139,9 +147,14 @@ static void keep_to_budget(struct history *h, uint64_t now_ns, unsigned online_c
 		set_frequency(h, hz);
 }
 
+uint64_t history_flush_due_ns(const struct history *h)
+{
+	return h->flushed_ns + FLUSH_AFTER_NS;
+}
+
 void history_maintain(struct history *h, uint64_t now_ns, unsigned online_cpus)
 {
-	if (now_ns > h->flushed_ns + FLUSH_AFTER_NS)
+	if (now_ns >= history_flush_due_ns(h))
 		history_flush(h);
 
 	/* What someone asked to have sampled faster is not the history's to pay for. */

@@ -20,7 +20,10 @@ void history_reconfigure(struct history *h);
 
 void history_flush(struct history *h);
 
-/* Call every second, after a drain: flushes when it is time, and keeps to the CPU budget. */
+uint64_t history_flush_due_ns(const struct history *h);
+
+/* Call after a drain, and within a second of history_flush_due_ns: flushes when it is time, and
+ * keeps to the CPU budget. */
 void history_maintain(struct history *h, uint64_t now_ns, unsigned online_cpus);
 
 uint32_t history_frequency_hz(const struct history *h);

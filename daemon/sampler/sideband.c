@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/log.h"
+#include "daemon/sampler/hotplug.h"
 #include "daemon/workers/workers.h"
 
 #define PAGE_BYTES ((size_t)4096)
@@ -38,6 +39,7 @@ struct sideband {
 	struct buffer records;
 	struct queued *queue;
 	size_t queue_count, queue_capacity, queue_next;
+	struct hotplug_watch hotplug;
 	unsigned cpus;
 	struct cpu_ring rings[];
 };
@@ -259,8 +261,12 @@ static bool cpu_is_online(unsigned cpu)
 	return read_file_at(AT_FDCWD, path, 8, &state) == 0 && state.data[0] == '1';
 }
 
-void sideband_check_cpus(struct sideband *s)
+void sideband_check_cpus(struct sideband *s, uint64_t now_ns)
 {
+	/* Reading an event interrupts its CPU, and so wakes one that sleeps. */
+	if (!hotplug_is_possible(&s->hotplug, now_ns))
+		return;
+
 	for (unsigned cpu = 0; cpu < s->cpus; cpu++) {
 		struct cpu_ring *ring = &s->rings[cpu];
 

@@ -27,6 +27,6 @@ DEFINE_CLEANUP(struct sideband *, sideband_free)
 bool sideband_next(struct sideband *s, uint64_t until_ns, struct sideband_event *ret);
 
 /* Call every second or so: finds CPUs that came online, even if only off and on again. */
-void sideband_check_cpus(struct sideband *s);
+void sideband_check_cpus(struct sideband *s, uint64_t now_ns);
 
 unsigned sideband_online_cpus(const struct sideband *s);

@@ -274,8 +274,13 @@ static int append(struct store *s, const void *data, size_t len)
 	struct history_segment *segment = &s->segments[s->count - 1];
 	segment->bytes += len;
 	segment->modified_s = clock_s(CLOCK_REALTIME);
-	syncer_request(s->syncer, s->fd);
 	return 0;
+}
+
+void store_sync(struct store *s)
+{
+	if (s->fd >= 0)
+		syncer_request(s->syncer, s->fd);
 }
 
 int store_append(struct store *s, const void *data, size_t len)

@@ -4,6 +4,7 @@
  *
  *	recording_writer_flush(w, begin, end, &bytes);
  *	r = store_append(store, bytes.data, bytes.len);
+ *	store_sync(store);
  *	if (r < 0 || store_should_rotate(store) || recording_writer_full(w)) {
  *		store_end_segment(store);
  *		... make the next writer ...
@@ -45,9 +46,12 @@ DEFINE_CLEANUP(struct store *, store_free)
 void store_set_limits(struct store *s, const struct store_limits *limits);
 
 /* Appends whole blocks, beginning a segment if none is open, and applies the limits. Readers see
- * the bytes on return, and they survive SIGKILL; a short-lived thread syncs them to the disk.
- * On failure nothing of them is kept and the segment is over. */
+ * the bytes on return, and they survive SIGKILL. On failure nothing of them is kept and the
+ * segment is over. */
 int store_append(struct store *s, const void *data, size_t len);
+
+/* Has a short-lived thread sync the open segment to the disk. */
+void store_sync(struct store *s);
 
 /* Whether the open segment is old or large enough to end, or the wall clock was stepped. */
 bool store_should_rotate(const struct store *s);
