@@ -78,15 +78,8 @@ uint32_t interner_find(const struct interner *in, const void *key)
 	return find_slot(in, key, (uint32_t)hash_bytes(key, in->key_size, 0))->id;
 }
 
-uint32_t interner_add(struct interner *in, const void *key)
+static uint32_t append(struct interner *in, const void *key)
 {
-	if (in->count * 4 >= in->slot_count * 3 && !grow_slots(in))
-		return 0;
-
-	uint32_t hash = (uint32_t)hash_bytes(key, in->key_size, 0);
-	struct interner_slot *slot = find_slot(in, key, hash);
-	if (slot->id != 0)
-		return slot->id;
 	if (in->count >= ITEMS_MAX ||
 	    !array_reserve(&in->items, &in->capacity, in->count + 1, in->item_size))
 		return 0;
@@ -94,6 +87,30 @@ uint32_t interner_add(struct interner *in, const void *key)
 	char *item = interner_item(in, in->count);
 	memcpy(item, key, in->key_size);
 	memset(item + in->key_size, 0, in->item_size - in->key_size);
-	*slot = (struct interner_slot){ hash, (uint32_t)in->count++ };
+	return (uint32_t)in->count++;
+}
+
+uint32_t interner_add(struct interner *in, const void *key)
+{
+	if (in->used_slots * 4 >= in->slot_count * 3 && !grow_slots(in))
+		return 0;
+
+	uint32_t hash = (uint32_t)hash_bytes(key, in->key_size, 0);
+	struct interner_slot *slot = find_slot(in, key, hash);
+	if (slot->id == 0) {
+		*slot = (struct interner_slot){ hash, append(in, key) };
+		in->used_slots += slot->id != 0;
+	}
 	return slot->id;
+}
+
+uint32_t interner_add_child(struct interner *in, uint32_t parent, uint32_t value)
+{
+	const uint32_t key[] = { parent, value };
+
+	if (parent + 1 == in->count)
+		return append(in, key);
+	if (parent + 1 < in->count && memcmp(interner_item(in, parent + 1), key, sizeof(key)) == 0)
+		return parent + 1;
+	return interner_add(in, key);
 }

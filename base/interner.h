@@ -17,6 +17,7 @@ struct interner {
 	size_t key_size;
 	struct interner_slot *slots;
 	size_t slot_count;
+	size_t used_slots;
 };
 
 int interner_init(struct interner *in, size_t item_size, size_t key_size);
@@ -26,6 +27,10 @@ void interner_release(struct interner *in);
 
 /* The id of the item with that key. A new one is zeroed beyond its key. 0 when out of memory. */
 uint32_t interner_add(struct interner *in, const void *key);
+
+/* interner_add for the nodes of a tree, whose key is these two numbers. A child made right after
+ * its parent is found there and takes no slot, so such an interner may be used in no other way. */
+uint32_t interner_add_child(struct interner *in, uint32_t parent, uint32_t value);
 
 /* The id of the item with that key, or 0. */
 uint32_t interner_find(const struct interner *in, const void *key);

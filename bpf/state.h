@@ -19,12 +19,12 @@ volatile __u32 has_exclusions;
 volatile __u32 signal_at_syscall_exit;
 volatile __u64 unknown_process_period_ns; /* For the fast clock; 0 if only known ones matter. */
 
-#define RULE_CACHE_SIZE 2048
+#define RULE_CACHE_SIZE 4096
 #define SAMPLE_WORDS 2304 /* Enough for every part of a sample at its largest. */
 
+/* Keyed by file, so that it serves every process that runs the same code. */
 struct cached_rule {
-	__u64 pc;
-	__u64 generation;
+	__u64 key; /* The file, above 32 bits of address in it. */
 	struct unwind_rule rule;
 };
 
@@ -38,6 +38,7 @@ struct unwind_memory {
 struct walk {
 	struct unwind_state state;
 	struct unwind_rule rule;
+	struct mapping_entry mapping; /* That of the last frame. */
 	struct unwind_memory memory;
 };
 

@@ -52,30 +52,13 @@ __noinline int find_row(const struct rule_page *page, __u32 offset)
 	return page ? rule_page_find(page, (__u16)offset) : 0;
 }
 
-__noinline int find_rule(const struct process_entry *p, __u64 pc, struct unwind_rule *ret)
+__noinline int find_rule(__u32 file, __u64 address, struct unwind_rule *ret)
 {
-	__u64 index = (__u64)find_mapping(p, pc);
-
-	OPAQUE(index);
-	if (!p || !ret || index >= BPF_MAX_MAPPINGS)
-		return UNWIND_END_MISS;
-
-	const struct mapping_entry *m = &p->mappings[index];
-	if (m->file == MAPPING_FILE_GONE)
-		return UNWIND_END_FILE_GONE;
-	if (m->file == MAPPING_FILE_BAD)
-		return UNWIND_END_BAD_FILE;
-	if (m->file == MAPPING_FILE_NONE) {
-		*ret = (struct unwind_rule){ .kind = UNWIND_NO_RULE };
-		return UNWIND_CONTINUE;
-	}
-
-	__u64 address = pc - m->bias;
 	__u32 offset = address & ((1 << RULE_PAGE_SHIFT) - 1);
-	struct rule_page_key key = { m->file, (__u32)(address >> RULE_PAGE_SHIFT), 0,
+	struct rule_page_key key = { file, (__u32)(address >> RULE_PAGE_SHIFT), 0,
 		                     (__u16)rule_epoch };
 	const struct rule_page *page = bpf_map_lookup_elem(&rule_pages, &key);
-	if (!page)
+	if (!page || !ret)
 		return UNWIND_END_MISS;
 
 	__u32 id = (__u32)find_row(page, offset);
@@ -99,21 +82,51 @@ struct walk_context {
 	const struct process_entry *process;
 };
 
+static __always_inline bool load_mapping(struct walk *w, const struct process_entry *p, __u64 pc)
+{
+	if (pc - w->mapping.start < w->mapping.pages * PAGE_BYTES)
+		return true;
+
+	__u64 index = (__u64)find_mapping(p, pc);
+	OPAQUE(index);
+	if (index >= BPF_MAX_MAPPINGS)
+		return false;
+	w->mapping = p->mappings[index];
+	return true;
+}
+
 static __always_inline enum unwind_end load_rule(struct scratch *s, const struct process_entry *p)
 {
-	__u64 pc = unwind_lookup_pc(&s->walk.state), generation = s->sample.generation;
-	__u64 slot = ((pc + generation) * 0x9e3779b97f4a7c15ULL) >> 32;
-	struct cached_rule *cached = &s->rule_cache[slot & (RULE_CACHE_SIZE - 1)];
+	struct walk *w = &s->walk;
+	__u64 pc = unwind_lookup_pc(&w->state);
 
-	if (cached->pc == pc && cached->generation == generation) {
-		s->walk.rule = cached->rule;
+	if (!load_mapping(w, p, pc))
+		return UNWIND_END_MISS;
+
+	__u32 file = w->mapping.file;
+	if (file == MAPPING_FILE_GONE)
+		return UNWIND_END_FILE_GONE;
+	if (file == MAPPING_FILE_BAD)
+		return UNWIND_END_BAD_FILE;
+	if (file == MAPPING_FILE_NONE) {
+		w->rule = (struct unwind_rule){ .kind = UNWIND_NO_RULE };
 		return UNWIND_CONTINUE;
 	}
 
-	enum unwind_end end = (enum unwind_end)find_rule(p, pc, &s->walk.rule);
+	__u64 address = pc - w->mapping.bias, key = (__u64)file << 32 | address;
+	__u64 slot = (key * 0x9e3779b97f4a7c15ULL) >> 40;
+	struct cached_rule *cached = &s->rule_cache[slot & (RULE_CACHE_SIZE - 1)];
+	bool fits = address >> 32 == 0;
+
+	if (fits && cached->key == key) {
+		w->rule = cached->rule;
+		return UNWIND_CONTINUE;
+	}
+
+	enum unwind_end end = (enum unwind_end)find_rule(file, address, &w->rule);
 	/* Leaves seldom repeat, and would only push return addresses out. */
-	if (end == UNWIND_CONTINUE && !s->walk.state.interrupted)
-		*cached = (struct cached_rule){ pc, generation, s->walk.rule };
+	if (fits && end == UNWIND_CONTINUE && !w->state.interrupted)
+		*cached = (struct cached_rule){ key, w->rule };
 	return end;
 }
 
@@ -174,6 +187,7 @@ static __always_inline void begin_walk(struct scratch *s, __u64 initial_sp)
 	/* rt_sigreturn never returns, so the instruction after it belongs to nobody. */
 	state->interrupted = r->orig_ax != SYSCALL_RT_SIGRETURN;
 	s->walk.memory.end = 0;
+	s->walk.mapping.pages = 0;
 }
 
 /* Appends the user frames to the sample and sets its end. */

@@ -3,15 +3,11 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "proto/recording_layout.h"
 #include "proto/recording_writer.h"
 
 #define STRING_BYTES_MAX (256U << 20)
-
-/* No sum of two times, or of a time and an offset, can overflow. It is the year 2116. */
-#define TIME_MAX_NS (UINT64_C(1) << 62)
 
 /* The string bytes begin with the two that are never stored. */
 static const char builtin_strings[] = "\0[damaged]";
@@ -108,7 +104,7 @@ static int decode_header(struct recording_decoder *d, struct cursor body)
 		d->host_labels[i].key = printable_string(&c);
 		d->host_labels[i].value = printable_string(&c);
 	}
-	if (c.failed || header.period_ns >= TIME_MAX_NS)
+	if (c.failed || header.period_ns >= RECORDING_TIME_MAX_NS)
 		return -EBADMSG;
 
 	d->segment.header = header;
@@ -121,8 +117,8 @@ static int decode_interval(struct recording_decoder *d, struct cursor c)
 	uint64_t length = cursor_uleb128(&c);
 	int64_t offset = (int64_t)cursor_uleb128(&c);
 
-	if (c.failed || begin >= TIME_MAX_NS || length >= TIME_MAX_NS - begin ||
-	    offset >= (int64_t)TIME_MAX_NS || offset <= -(int64_t)TIME_MAX_NS)
+	if (c.failed || begin >= RECORDING_TIME_MAX_NS || length >= RECORDING_TIME_MAX_NS - begin ||
+	    offset >= (int64_t)RECORDING_TIME_MAX_NS || offset <= -(int64_t)RECORDING_TIME_MAX_NS)
 		return -EBADMSG;
 	d->interval = (struct recording_interval){ begin, begin + length, offset };
 	d->has_interval = true;
@@ -149,26 +145,17 @@ static int decode_strings(struct recording_decoder *d, struct cursor *c, size_t 
 	return copy.failed ? -EBADMSG : 0;
 }
 
-/* Checks what the columns alone cannot, and gives times their unit. */
-static bool finish_rows(struct recording_decoder *d, enum record_type type, size_t first)
+/* A stack or a label set may only extend an earlier one, so no chain is a loop. */
+static bool links_point_back(const struct recording_decoder *d, enum record_type type, size_t first)
 {
 	const struct recording_stack *stacks = d->rows[RECORD_STACKS];
 	const struct recording_label *labels = d->rows[RECORD_LABELS];
-	struct recording_sample *samples = d->rows[RECORD_SAMPLES];
 
-	for (size_t id = first; id < d->counts[type]; id++) {
-		if ((type == RECORD_STACKS && stacks[id].caller >= id) ||
-		    (type == RECORD_LABELS && labels[id].rest >= id))
+	if (type != RECORD_STACKS && type != RECORD_LABELS)
+		return true;
+	for (size_t id = first; id < d->counts[type]; id++)
+		if ((type == RECORD_STACKS ? stacks[id].caller : labels[id].rest) >= id)
 			return false;
-		if (type == RECORD_SAMPLES) {
-			struct recording_sample *s = &samples[id];
-
-			if (s->time_ns >= TIME_MAX_NS / NS_PER_US ||
-			    (s->weight_ns | s->duration_ns | s->interval_ns) >= TIME_MAX_NS)
-				return false;
-			s->time_ns *= NS_PER_US;
-		}
-	}
 	return true;
 }
 
@@ -196,13 +183,14 @@ static int decode_rows(struct recording_decoder *d, enum record_type type, struc
 
 	if (count == 0 || count > RECORDING_ROWS_MAX - first)
 		return -EBADMSG;
-	if (!extend(d, type, first + count))
+	if (!array_reserve(&d->rows[type], &d->capacities[type], first + count, row_size(type)))
 		return -ENOMEM;
+	d->counts[type] = first + count;
 	if (type == RECORD_STRINGS)
 		return decode_strings(d, &c, first);
 
 	void *rows = (char *)d->rows[type] + first * row_size(type);
-	if (!table_decode(type, &c, rows, count, d->counts) || !finish_rows(d, type, first))
+	if (!table_decode(type, &c, rows, count, d->counts) || !links_point_back(d, type, first))
 		return -EBADMSG;
 	return 0;
 }

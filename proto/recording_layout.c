@@ -3,6 +3,11 @@
 
 #include <xxhash.h>
 
+#include "base/clock.h"
+
+/* Rows are decoded this many at a time, so that they stay in the nearest cache for all columns. */
+#define STRIP_ROWS 128
+
 /* These values are stored. */
 enum column_coding {
 	COLUMN_CONSTANT, /* One value for all rows; none for 0. */
@@ -61,15 +66,15 @@ static const struct table_column span_columns[] = {
 };
 
 static const struct table_column sample_columns[] = {
-	COLUMN(recording_sample, time_ns, .delta = true), /* Holds microseconds here. */
-	COLUMN(recording_sample, weight_ns),
+	COLUMN(recording_sample, time_ns, .delta = true, .unit_ns = NS_PER_US),
+	COLUMN(recording_sample, weight_ns, .unit_ns = 1),
 	COLUMN(recording_sample, thread, .refers_to = RECORD_THREADS),
 	COLUMN(recording_sample, stack, .refers_to = RECORD_STACKS),
 	COLUMN(recording_sample, labels, .refers_to = RECORD_LABELS),
 	COLUMN(recording_sample, span, .refers_to = RECORD_SPANS, .delta = true),
 	COLUMN(recording_sample, kind),
-	COLUMN(recording_sample, duration_ns),
-	COLUMN(recording_sample, interval_ns),
+	COLUMN(recording_sample, duration_ns, .unit_ns = 1),
+	COLUMN(recording_sample, interval_ns, .unit_ns = 1),
 	COLUMN(recording_sample, waker_thread, .refers_to = RECORD_THREADS),
 	COLUMN(recording_sample, waker_stack, .refers_to = RECORD_STACKS),
 };
@@ -115,16 +120,6 @@ static uint64_t cell_get(struct cells cells, size_t row)
 	struct cursor c = cursor_over(cells.first + row * cells.stride, cells.width);
 
 	return cells.width == 8 ? cursor_u64(&c) : cursor_u32(&c);
-}
-
-static void cell_set(struct cells cells, size_t row, uint64_t value)
-{
-	uint32_t narrow = (uint32_t)value;
-
-	if (cells.width == 8)
-		memcpy(cells.first + row * cells.stride, &value, sizeof(value));
-	else
-		memcpy(cells.first + row * cells.stride, &narrow, sizeof(narrow));
 }
 
 uint32_t recording_checksum(const void *data, size_t len)
@@ -188,64 +183,121 @@ void table_encode(enum record_type type, const void *rows, size_t count, struct 
 	}
 }
 
+/* Where the reading of one column has got to. */
+struct column_reader {
+	struct cursor bytes;
+	uint64_t coding;
+	uint64_t value; /* The last one. */
+	uint64_t largest;
+};
+
 /* Ids of one, two and three bytes come in no order, so a loop over their bytes would mispredict
  * on most of them. This reads any of those lengths without a branch. */
-static inline uint64_t next_number(struct cursor *c)
+static void read_numbers(struct cursor *c, uint64_t *numbers, size_t count)
 {
-	struct cursor ahead = *c;
-	uint32_t bytes = cursor_u32(&ahead);
-	uint32_t last_bytes = ~bytes & 0x808080;
+	const uint8_t *data = c->data;
+	size_t pos = c->pos, last_word = c->len < sizeof(uint32_t) ? 0 : c->len - 3;
 
-	if (ahead.failed || last_bytes == 0)
-		return cursor_uleb128(c);
+	for (size_t i = 0; i < count; i++) {
+		uint32_t bytes = UINT32_MAX;
 
-	bytes &= last_bytes ^ (last_bytes - 1);
-	c->pos += (unsigned)__builtin_ctz(last_bytes) / 8 + 1;
-	return (bytes & 0x7f) | (bytes >> 1 & 0x3f80) | (bytes >> 2 & 0x1fc000);
-}
+		if (pos < last_word)
+			memcpy(&bytes, data + pos, sizeof(bytes));
 
-static bool fill_column(struct cells cells, struct cursor c, uint64_t largest)
-{
-	uint64_t value = cursor_left(&c) > 0 ? cursor_uleb128(&c) : 0;
-
-	for (size_t row = 0; value != 0 && row < cells.count; row++)
-		cell_set(cells, row, value);
-	return !c.failed && value <= largest;
-}
-
-static bool decode_column(struct cells cells, uint64_t coding, struct cursor c, uint64_t largest)
-{
-	uint64_t value = 0;
-
-	if (coding != COLUMN_PLAIN && coding != COLUMN_DELTA)
-		return coding == COLUMN_CONSTANT && fill_column(cells, c, largest);
-	for (size_t row = 0; row < cells.count; row++) {
-		uint64_t number = next_number(&c);
-
-		value = coding == COLUMN_DELTA ? value + unzigzag(number) : number;
-		if (value > largest || c.failed)
-			return false;
-		cell_set(cells, row, value);
+		uint32_t last_bytes = ~bytes & 0x808080;
+		if (last_bytes == 0) {
+			c->pos = pos;
+			numbers[i] = cursor_uleb128(c);
+			pos = c->pos;
+			continue;
+		}
+		bytes &= last_bytes ^ (last_bytes - 1);
+		pos += (unsigned)__builtin_ctz(last_bytes) / 8 + 1;
+		numbers[i] = (bytes & 0x7f) | (bytes >> 1 & 0x3f80) | (bytes >> 2 & 0x1fc000);
 	}
+	c->pos = pos;
+}
+
+static bool read_values(struct column_reader *r, uint64_t *values, size_t count)
+{
+	uint64_t value = r->value, greatest = 0;
+
+	read_numbers(&r->bytes, values, count);
+	if (r->coding == COLUMN_DELTA)
+		for (size_t i = 0; i < count; i++)
+			values[i] = value += unzigzag(values[i]);
+	for (size_t i = 0; i < count; i++)
+		greatest = MAX(greatest, values[i]);
+	r->value = value;
+	return !r->bytes.failed && greatest <= r->largest;
+}
+
+/* A step of 0 gives every cell the first value. */
+static inline void set_cells(struct cells cells, const uint64_t *values, size_t step, uint64_t unit)
+{
+	if (cells.width == sizeof(uint32_t))
+		for (size_t row = 0; row < cells.count; row++)
+			memcpy(cells.first + row * cells.stride,
+			       &(uint32_t){ (uint32_t)values[row * step] }, sizeof(uint32_t));
+	else
+		for (size_t row = 0; row < cells.count; row++)
+			memcpy(cells.first + row * cells.stride,
+			       &(uint64_t){ values[row * step] * unit }, sizeof(uint64_t));
+}
+
+static bool decode_cells(struct column_reader *r, struct cells cells, uint64_t unit)
+{
+	uint64_t values[STRIP_ROWS];
+
+	if (r->coding == COLUMN_CONSTANT) {
+		if (r->value != 0)
+			set_cells(cells, &r->value, 0, unit);
+		return true;
+	}
+	if (!read_values(r, values, cells.count))
+		return false;
+	set_cells(cells, values, 1, unit);
 	return true;
+}
+
+static bool open_column(const struct table_column *column, struct cursor *c,
+                        const size_t counts[RECORD_TABLES_END], struct column_reader *r)
+{
+	*r = (struct column_reader){ .coding = cursor_uleb128(c) };
+	r->bytes = cursor_nested(c, cursor_uleb128(c));
+	if (column->refers_to)
+		r->largest = counts[column->refers_to] - 1;
+	else if (column->unit_ns)
+		r->largest = RECORDING_TIME_MAX_NS / column->unit_ns - 1;
+	else
+		r->largest = column->width == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+
+	if (r->coding == COLUMN_CONSTANT && cursor_left(&r->bytes) > 0)
+		r->value = cursor_uleb128(&r->bytes);
+	return r->coding <= COLUMN_DELTA && !r->bytes.failed && r->value <= r->largest;
 }
 
 bool table_decode(enum record_type type, struct cursor *c, void *rows, size_t count,
                   const size_t counts[RECORD_TABLES_END])
 {
 	const struct table_layout *layout = &table_layouts[type];
+	struct column_reader readers[ARRAY_SIZE(sample_columns)]; /* No table is wider. */
+	size_t width = 0;
 
 	/* An older writer has fewer columns, and a newer one more. */
-	for (size_t i = 0; i < layout->column_count && cursor_left(c) > 0; i++) {
-		const struct table_column *column = &layout->columns[i];
-		uint64_t coding = cursor_uleb128(c);
-		struct cursor body = cursor_nested(c, cursor_uleb128(c));
-		uint64_t largest = column->width == 8 ? UINT64_MAX : UINT32_MAX;
-
-		if (column->refers_to)
-			largest = counts[column->refers_to] - 1;
-		if (!decode_column(cells_of(layout, i, rows, count), coding, body, largest))
+	for (; width < layout->column_count && cursor_left(c) > 0; width++)
+		if (!open_column(&layout->columns[width], c, counts, &readers[width]))
 			return false;
+
+	for (size_t first = 0; first < count; first += STRIP_ROWS) {
+		uint8_t *strip = (uint8_t *)rows + first * layout->row_size;
+		size_t strip_rows = MIN(count - first, STRIP_ROWS);
+
+		memset(strip, 0, strip_rows * layout->row_size);
+		for (size_t i = 0; i < width; i++)
+			if (!decode_cells(&readers[i], cells_of(layout, i, strip, strip_rows),
+			                  MAX(layout->columns[i].unit_ns, 1)))
+				return false;
 	}
 	return !c->failed;
 }

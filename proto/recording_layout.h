@@ -17,6 +17,9 @@
 #define RECORDING_ROWS_MAX (1U << 20)         /* In one dictionary, or samples in one block. */
 #define RECORDING_HOST_LABELS_MAX 256
 
+/* No sum of two times, or of a time and an offset, can overflow. It is the year 2116. */
+#define RECORDING_TIME_MAX_NS (UINT64_C(1) << 62)
+
 struct recording_preamble {
 	char magic[8];
 	uint32_t version;
@@ -57,6 +60,7 @@ struct table_column {
 	uint8_t width;     /* 4 or 8 */
 	uint8_t refers_to; /* The record_type of the dictionary that its values are ids in, or 0. */
 	bool delta;        /* Written as differences from row to row. */
+	uint16_t unit_ns;  /* For a time, what a stored 1 stands for. Only decoding applies it. */
 };
 
 struct table_layout {
@@ -72,7 +76,7 @@ uint32_t recording_checksum(const void *data, size_t len);
 /* Appends the columns of count rows, at least one. */
 void table_encode(enum record_type type, const void *rows, size_t count, struct buffer *out);
 
-/* Reads columns into count zeroed rows. Ids must be below counts[type of their dictionary]. */
+/* Reads columns into count rows. Ids must be below counts[type of their dictionary]. */
 bool table_decode(enum record_type type, struct cursor *c, void *rows, size_t count,
                   const size_t counts[RECORD_TABLES_END]);
 

@@ -36,7 +36,6 @@ struct recording_writer {
 	struct string_pool strings;
 	struct interner dictionaries[RECORD_SPANS + 1];
 	size_t written[RECORD_SPANS + 1]; /* The last id that a block has carried. */
-	size_t dictionary_bytes;
 
 	struct recording_sample *samples; /* With times in microseconds. */
 	size_t sample_count;
@@ -130,13 +129,7 @@ uint32_t recording_writer_text(struct recording_writer *w, const char *s)
 
 static uint32_t intern(struct recording_writer *w, enum record_type type, const void *entry)
 {
-	struct interner *dictionary = &w->dictionaries[type];
-	size_t count = dictionary->count;
-	uint32_t id = interner_add(dictionary, entry);
-
-	if (dictionary->count > count)
-		w->dictionary_bytes += dictionary->item_size + ENTRY_OVERHEAD_BYTES;
-	return checked_id(w, id);
+	return checked_id(w, interner_add(&w->dictionaries[type], entry));
 }
 
 uint32_t recording_writer_file(struct recording_writer *w, const struct recording_file *file)
@@ -151,7 +144,7 @@ uint32_t recording_writer_frame(struct recording_writer *w, const struct recordi
 
 uint32_t recording_writer_stack(struct recording_writer *w, uint32_t caller, uint32_t frame)
 {
-	return intern(w, RECORD_STACKS, &(struct recording_stack){ caller, frame });
+	return checked_id(w, interner_add_child(&w->dictionaries[RECORD_STACKS], caller, frame));
 }
 
 uint32_t recording_writer_thread(struct recording_writer *w, const struct recording_thread *thread)
@@ -362,8 +355,12 @@ bool recording_writer_block_full(const struct recording_writer *w)
 
 bool recording_writer_full(const struct recording_writer *w)
 {
-	size_t string_bytes =
-		w->strings.text_bytes + w->strings.entries.count * STRING_OVERHEAD_BYTES;
+	size_t bytes = w->strings.text_bytes + w->strings.entries.count * STRING_OVERHEAD_BYTES;
 
-	return w->error < 0 || w->dictionary_bytes + string_bytes >= SEGMENT_FULL_BYTES;
+	for (enum record_type type = RECORD_FILES; type <= RECORD_SPANS; type++) {
+		const struct interner *d = &w->dictionaries[type];
+
+		bytes += d->count * d->item_size + d->used_slots * ENTRY_OVERHEAD_BYTES;
+	}
+	return w->error < 0 || bytes >= SEGMENT_FULL_BYTES;
 }

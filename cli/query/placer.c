@@ -18,6 +18,9 @@ struct thread_memo {
 	uint32_t id;
 	uint32_t process_node;
 	enum verdict verdict;
+	/* Where the last selected tick's stack began, if its labels alone decide that. */
+	uint32_t tick_labels;
+	uint32_t tick_root;
 };
 
 struct label_memo {
@@ -168,7 +171,7 @@ static void add_thread(struct placer *pl, uint32_t id)
 		profile_add_node(pl->profile, 0, profile_add_frame(pl->profile, &frame));
 }
 
-static inline const struct thread_memo *place_thread(struct placer *pl, uint32_t id)
+static inline struct thread_memo *place_thread(struct placer *pl, uint32_t id)
 {
 	if (pl->threads.items[id].id == 0)
 		add_thread(pl, id);
@@ -374,7 +377,7 @@ bool placer_place(struct placer *pl, const struct recording_sample *sample,
 	    (q->greps.count > 0 && !has_stack(pl, sample->stack)))
 		return false;
 
-	const struct thread_memo *thread = place_thread(pl, sample->thread);
+	struct thread_memo *thread = place_thread(pl, sample->thread);
 	event->thread = thread->id;
 	event->labels = pl->labels.items[sample->labels].id;
 	event->span = span_of(pl, sample->span);
@@ -384,6 +387,10 @@ bool placer_place(struct placer *pl, const struct recording_sample *sample,
 	if (q->by.count > 0)
 		root = place_groups(pl, root, event);
 	event->node = place_stack(pl, root, sample->stack);
+	if (sample->kind == SAMPLE_CPU && q->trace_ids.count == 0 && q->greps.count == 0) {
+		thread->tick_labels = sample->labels;
+		thread->tick_root = root;
+	}
 
 	event->waker_thread = 0;
 	event->waker_node = 0;
@@ -394,4 +401,26 @@ bool placer_place(struct placer *pl, const struct recording_sample *sample,
 		event->waker_node = place_stack(pl, waker->process_node, sample->waker_stack);
 	}
 	return true;
+}
+
+void placer_place_ticks(struct placer *pl, const struct recording_sample *ticks, size_t count,
+                        uint32_t *nodes)
+{
+	const struct thread_memo *threads = pl->threads.items;
+	const struct stack_memo *stacks = pl->stacks.items;
+	struct profile_event event;
+
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(&stacks[ticks[i].stack]);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct thread_memo *thread = &threads[ticks[i].thread];
+		const struct stack_memo *stack = &stacks[ticks[i].stack];
+
+		if (stack->root != 0 && stack->root == thread->tick_root &&
+		    ticks[i].labels == thread->tick_labels)
+			nodes[i] = stack->node;
+		else
+			nodes[i] = placer_place(pl, &ticks[i], &event) ? event.node : 0;
+	}
 }

@@ -21,3 +21,8 @@ int placer_begin_block(struct placer *pl, const struct recording_block *block);
  * and its value. */
 bool placer_place(struct placer *pl, const struct recording_sample *sample,
                   struct profile_event *event);
+
+/* For count CPU ticks, just the node that placer_place gives each, or 0 if it refuses. This is
+ * several times quicker. */
+void placer_place_ticks(struct placer *pl, const struct recording_sample *ticks, size_t count,
+                        uint32_t *nodes);

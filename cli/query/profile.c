@@ -190,13 +190,12 @@ uint32_t profile_add_frame(struct profile *p, const struct profile_frame *frame)
 
 uint32_t profile_add_node(struct profile *p, uint32_t parent, uint32_t frame)
 {
-	const uint32_t key[] = { parent, frame };
 	uint32_t depth = profile_node(p, parent)->depth;
 
 	if (depth == PROFILE_DEPTH_MAX)
 		return parent;
 
-	uint32_t id = checked(p, interner_add(&p->nodes, key));
+	uint32_t id = checked(p, interner_add_child(&p->nodes, parent, frame));
 	if (id != 0)
 		((struct profile_node *)p->nodes.items)[id].depth = depth + 1;
 	return id;

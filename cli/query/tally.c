@@ -12,10 +12,7 @@
  * finish writing it. */
 #define WAIT_SAMPLES_MAX (UINT64_C(1) << 24)
 
-struct addition {
-	struct profile_value value;
-	uint32_t node;
-};
+#define TICKS_AT_ONCE 64
 
 struct tally {
 	const struct query *query;
@@ -27,9 +24,6 @@ struct tally {
 
 	bool has_origin;
 	enum recording_event event;
-
-	struct addition additions[128];
-	size_t addition_count;
 
 	/* The selected samples of one block, for the sink. */
 	struct recording_sample *kept;
@@ -170,14 +164,6 @@ static int emit_unbatched(struct tally *t, const struct profile_event *wait)
 	return r;
 }
 
-/* Each node is likely a cache miss. In a loop this short, the processor overlaps them. */
-static void add_to_profile(struct tally *t)
-{
-	for (size_t i = 0; i < t->addition_count; i++)
-		profile_add_value(t->profile, t->additions[i].node, t->additions[i].value);
-	t->addition_count = 0;
-}
-
 static int count_sample(struct tally *t, const struct window *w, const struct recording_sample *s)
 {
 	struct profile_event event;
@@ -185,9 +171,7 @@ static int count_sample(struct tally *t, const struct window *w, const struct re
 	if (!placer_place(t->placer, s, &event))
 		return 0;
 	event.value = (struct profile_value){ count_of(w, s), s->weight_ns };
-	t->additions[t->addition_count++] = (struct addition){ event.value, event.node };
-	if (t->addition_count == ARRAY_SIZE(t->additions))
-		add_to_profile(t);
+	profile_add_value(t->profile, event.node, event.value);
 
 	if (t->sink.block)
 		t->kept[t->kept_count++] = *s;
@@ -221,32 +205,69 @@ int tally_survey(struct tally *t, const struct recording_block *block)
 	return 0;
 }
 
+/* Counts the CPU ticks within the window that the samples begin with, and returns how many. Each
+ * one's memo and node is likely a cache miss: in loops this short, the processor overlaps them. */
+static size_t count_ticks(struct tally *t, const struct window *w,
+                          const struct recording_sample *samples, size_t available)
+{
+	uint32_t nodes[TICKS_AT_ONCE];
+	size_t count = 0;
+
+	for (size_t most = MIN(available, TICKS_AT_ONCE); count < most; count++) {
+		const struct recording_sample *s = &samples[count];
+
+		if (s->kind != SAMPLE_CPU || s->duration_ns != 0 || s->time_ns < w->begin_ns ||
+		    s->time_ns >= w->end_ns)
+			break;
+	}
+	if (count == 0)
+		return 0;
+
+	t->saw_in_range = t->saw_event = t->saw_busy = true;
+	placer_place_ticks(t->placer, samples, count, nodes);
+	for (size_t i = 0; i < count; i++)
+		if (nodes[i] != 0)
+			profile_add_value(t->profile, nodes[i],
+			                  (struct profile_value){ 1, samples[i].weight_ns });
+	return count;
+}
+
+static int take_sample(struct tally *t, const struct window *w, const struct recording_block *block,
+                       struct recording_sample sample)
+{
+	if (!clip(w, &sample))
+		return 0;
+	t->saw_in_range = true;
+	if (sample.kind > SAMPLE_WALL_BLOCKED || !(w->kinds & 1U << sample.kind))
+		return 0;
+	t->saw_event = true;
+	if (t->query->hide_idle && !interner_find(&t->busy_threads, thread_key(block, &sample)))
+		return 0;
+	t->saw_busy = true;
+	return count_sample(t, w, &sample);
+}
+
 static int count_samples(struct tally *t, const struct window *w,
                          const struct recording_block *block)
 {
+	bool only_sums = (!t->sink.event || t->sink.wall_only) && !t->sink.block &&
+	                 !t->query->hide_idle && (w->kinds & 1U << SAMPLE_CPU);
+	int r = 0;
+
 	t->kept_count = 0;
 	if (t->sink.block && !ARRAY_RESERVE(t->kept, t->kept_capacity, block->sample_count))
 		return -ENOMEM;
 
-	for (size_t i = 0; i < block->sample_count; i++) {
-		struct recording_sample sample = block->samples[i];
+	for (size_t i = 0; i < block->sample_count && r >= 0;) {
+		size_t ticks =
+			only_sums ? count_ticks(t, w, block->samples + i, block->sample_count - i)
+				  : 0;
 
-		if (!clip(w, &sample))
-			continue;
-		t->saw_in_range = true;
-		if (sample.kind > SAMPLE_WALL_BLOCKED || !(w->kinds & 1U << sample.kind))
-			continue;
-		t->saw_event = true;
-		if (t->query->hide_idle &&
-		    !interner_find(&t->busy_threads, thread_key(block, &sample)))
-			continue;
-		t->saw_busy = true;
-
-		int r = count_sample(t, w, &sample);
-		if (r < 0)
-			return r;
+		i += ticks;
+		if (ticks == 0)
+			r = take_sample(t, w, block, block->samples[i++]);
 	}
-	return 0;
+	return MIN(r, 0);
 }
 
 /* Until a sample is selected the origin follows the input, so it ends as that of the first. */
@@ -294,7 +315,6 @@ int tally_block(struct tally *t, const struct recording_block *block)
 	int r = placer_begin_block(t->placer, block);
 	if (r == 0)
 		r = count_samples(t, &w, block);
-	add_to_profile(t);
 	if (r < 0)
 		return r;
 

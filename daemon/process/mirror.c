@@ -113,7 +113,6 @@ void mirror_update(struct process *p, uint64_t absent_ns)
 	if (same_mappings && settings_hash == p->settings_hash && absent_ns < p->mirrored_ns)
 		return;
 
-	/* The generation tags BPF's cache of rules, which stays good while the mappings do. */
 	if (!same_mappings)
 		p->generation = ++p->table->last_generation;
 	entry.generation = p->generation;
