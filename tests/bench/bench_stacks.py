@@ -15,7 +15,7 @@ from harness import NOBODY, Sandbox, record, run
 from harness.bench import SECONDS, Table
 from harness.golang import go_workload
 from harness.machine import WORKLOADS
-from harness.stock import STOCK, clang, shell
+from harness.stock import STOCK, clang, node, shell
 
 FREQUENCY = 999
 
@@ -29,14 +29,6 @@ NGINX_CONFIG = """
 pid nginx.pid;
 events {}
 http { access_log off; gzip on; server { listen unix:nginx.sock; root .; } }
-"""
-
-NODE_LOAD = """
-const fib = (n) => (n < 2 ? n : fib(n - 1) + fib(n - 2));
-for (const end = Date.now() + 1000 * process.argv[1]; Date.now() < end; ) {
-  const rows = Array.from({ length: 2000 }, (_, i) => ({ key: `k${i}`, value: fib(i % 12) }));
-  JSON.parse(JSON.stringify(rows)).sort((a, b) => a.value - b.value);
-}
 """
 
 
@@ -72,10 +64,6 @@ def nginx(seconds):
         wait
         """
     )
-
-
-def node(seconds):
-    return ["node", "--perf-basic-prof", "-e", NODE_LOAD, seconds]
 
 
 def go(_seconds):

@@ -11,6 +11,14 @@ while time.process_time() < {seconds}:
     sorted(json.loads(text), key=lambda row: re.sub("1", "x", row["key"]))
 """
 
+NODE_LOAD = """
+const fib = (n) => (n < 2 ? n : fib(n - 1) + fib(n - 2));
+for (const end = Date.now() + 1000 * process.argv[1]; Date.now() < end; ) {
+  const rows = Array.from({ length: 2000 }, (_, i) => ({ key: `k${i}`, value: fib(i % 12) }));
+  JSON.parse(JSON.stringify(rows)).sort((a, b) => a.value - b.value);
+}
+"""
+
 SQL_LOAD = """
 create table t as with recursive c(x) as (select 1 union all select x + 1 from c where x < {rows})
     select x, hex(randomblob(8)) as y from c;
@@ -52,6 +60,10 @@ def clang(_seconds):
         '#include <regex>\nbool f(char *s) { return regex_match(s, std::regex("a+")); }\n'
     )
     return ["clang++", "-O2", "-c", "regex.cc"]
+
+
+def node(seconds):
+    return ["node", "--perf-basic-prof", "-e", NODE_LOAD, seconds]
 
 
 def short_processes(_seconds):
