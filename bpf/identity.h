@@ -22,7 +22,8 @@ static __always_inline __u32 number_in_namespace(struct task_struct *task)
 
 static __always_inline struct process_instance instance_of(struct task_struct *task)
 {
-	return (struct process_instance){ task->group_leader->start_time, task->self_exec_id };
+	return (struct process_instance){ BPF_CORE_READ(task, group_leader, start_time),
+		                          task->self_exec_id };
 }
 
 static __always_inline struct process_entry *find_process(struct task_struct *task, __u32 pid)
@@ -82,7 +83,7 @@ static __always_inline enum admission admission_of(const struct sample_record *s
 
 static __always_inline bool is_dumpable(struct task_struct *task)
 {
-	struct mm_struct *mm = task->mm;
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
 	__u64 flags = 0;
 
 	if (bpf_core_field_exists(task->exec_state))
@@ -90,7 +91,7 @@ static __always_inline bool is_dumpable(struct task_struct *task)
 
 	/* Earlier kernels keep it in the low two bits of mm->flags, a word or a bitmap. */
 	if (bpf_core_field_exists(mm->flags))
-		flags = mm->flags;
+		flags = BPF_CORE_READ(mm, flags);
 	else
 		bpf_core_read(&flags, sizeof(flags),
 		              &((struct mm_struct___flag_bitmap *)mm)->flags);

@@ -1,7 +1,10 @@
 /* kernel.h - the fields of the kernel's own structures that the sampler reads.
  *
  * libbpf relocates each access against the running kernel's BTF, so only names and types matter.
- * A ___suffix declares another shape that the same structure has in other versions. */
+ * A ___suffix declares another shape that the same structure has in other versions.
+ *
+ * For each direct load of a pointer from a task, on each path, the verifier searches all of BTF
+ * by name. Deep in a program that takes most of a second, so BPF_CORE_READ is used there. */
 #pragma once
 
 #include <linux/bpf.h>

@@ -13,6 +13,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
                                          const struct process_entry *p)
 {
 	struct sample_record *sample = &s->sample;
+	const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
 
 	sample->type = RECORD_SAMPLE;
 	sample->end = UNWIND_END_NO_USER_STACK;
@@ -20,7 +21,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 	sample->tid = task->pid == task->tgid ? pid : number_in_namespace(task);
 	sample->owner_uid = sample->owner_gid = SAMPLE_NO_OWNER;
 	sample->instance = instance_of(task);
-	bpf_core_read(sample->process_name, COMM_BYTES, &task->group_leader->comm);
+	bpf_core_read(sample->process_name, COMM_BYTES, &leader->comm);
 	bpf_core_read(sample->thread_name, COMM_BYTES, &task->comm);
 	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		sample->flags |= SAMPLE_IN_EXECVE;
@@ -35,7 +36,7 @@ static __always_inline void begin_sample(struct scratch *s, struct task_struct *
 /* execve sets start_code last, so until then the registers are not the new program's. */
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
-	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->start_code;
+	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && BPF_CORE_READ(task, mm, start_code);
 }
 
 static __always_inline void read_user_registers(struct scratch *s, struct task_struct *task)
@@ -143,7 +144,7 @@ static __always_inline void add_user_stack(struct scratch *s, struct task_struct
 	/* A process with no entry may turn out to have an agent, whose frames are placed by sp. */
 	if (!p || (p->flags & PROCESS_HAS_AGENT))
 		s->sample.flags |= SAMPLE_HAS_SP;
-	begin_walk(s, task->mm->start_stack);
+	begin_walk(s, BPF_CORE_READ(task, mm, start_stack));
 	s->sample.end = UNWIND_END_MISS;
 	if (p)
 		walk_user_stack(s, p);

@@ -121,7 +121,8 @@ static __always_inline enum agent_verdict signal_at_exit(struct task_struct *tas
                                                          const struct agent_registration *agent,
                                                          __u32 signal, __s64 result, __u64 sp)
 {
-	__u64 pending = task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0];
+	__u64 pending = task->pending.signal.sig[0] |
+	                BPF_CORE_READ(task, signal, shared_pending.signal.sig[0]);
 
 	if (result == ERROR_INTERRUPTED ||
 	    (result >= ERROR_RESTART_FIRST && result <= ERROR_RESTART_LAST))

@@ -137,7 +137,7 @@ static __always_inline void send_sleeping_stack(struct scratch *s, struct task_s
 
 	/* Kept in the scratch, where the verifier does not follow it through each turn of the loop.
 	 */
-	s->walk.memory.end = stack_top(task, s->regs.sp, task->mm->start_stack);
+	s->walk.memory.end = stack_top(task, s->regs.sp, BPF_CORE_READ(task, mm, start_stack));
 	for (__u32 i = 0; i < SNAPSHOT_MAX_PAGES; i++) {
 		page->type = RECORD_STACK_PAGE;
 		page->scratch = s->sample.scratch;
@@ -206,7 +206,7 @@ int sweep(struct bpf_iter__task *ctx)
 	if (w.reads_memory && (__u16)s->regs.cs != USER_CS_64_BIT) {
 		add_leaf_only(s, UNWIND_END_32_BIT);
 	} else if (w.reads_memory) {
-		begin_walk(s, task->mm->start_stack);
+		begin_walk(s, BPF_CORE_READ(task, mm, start_stack));
 		s->sample.end = UNWIND_END_MISS;
 		if (add_walk_state(s))
 			send_sleeping_stack(s, task);
