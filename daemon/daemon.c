@@ -238,7 +238,10 @@ static int connect_parts(struct daemon *d)
 
 	struct pipeline_parts parts = { &d->processes, d->sideband, d->kernel_symbols, &d->cgroups,
 		                        is_excluded,   is_wanted,   deliver,           d };
-	return pipeline_new(&parts, &d->pipeline);
+	int r = pipeline_new(&parts, &d->pipeline);
+	if (r == 0)
+		d->captures.pipeline = pipeline_counters(d->pipeline);
+	return r;
 }
 
 static void apply_policy(struct daemon *d)

@@ -63,13 +63,6 @@ bool target_has_selectors(const struct target *target)
 	       target->units.count || target->containers.count;
 }
 
-bool target_is_root(const struct target *target, uint32_t pid, uint32_t client_pid)
-{
-	if (target->kind == TARGET_CHILDREN)
-		return pid == client_pid;
-	return ids_contain(&target->pids, pid);
-}
-
 bool target_matches_process(const struct target *target, const struct target_process *process)
 {
 	if ((target->kind == TARGET_CHILDREN || target->pids.count) && !process->descends_from_root)

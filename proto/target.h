@@ -38,8 +38,8 @@ struct target {
 
 /* What the daemon knows of a process. A NULL name is an empty one. */
 struct target_process {
-	/* It or an ancestor is a root: see target_is_root. For TARGET_CHILDREN the caller also
-	 * requires an exec since the fork from the client. */
+	/* It or an ancestor is among the pids. For TARGET_CHILDREN, it comes from the client
+	 * through a fork and then an exec. */
 	bool descends_from_root;
 	const char *comm;
 	const char *unit;
@@ -47,9 +47,6 @@ struct target_process {
 };
 
 bool target_has_selectors(const struct target *target);
-
-/* Whether the target names this process as the top of a tree to follow. */
-bool target_is_root(const struct target *target, uint32_t pid, uint32_t client_pid);
 
 bool target_matches_process(const struct target *target, const struct target_process *process);
 bool target_matches_thread(const struct target *target, uint32_t tid);

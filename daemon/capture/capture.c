@@ -96,8 +96,7 @@ int capture_new(const struct capture_spec *spec, uint32_t follower_bit,
 	c->spec = *spec;
 	c->environment = environment;
 	c->follower_bit = follower_bit;
-	c->start_ns = c->flushed_ns = monotonic_ns();
-	c->stop_ns = UINT64_MAX;
+	c->start_ns = c->stop_ns = UINT64_MAX;
 
 	int r = begin_segment(c, false);
 	if (r < 0)
@@ -114,6 +113,11 @@ void capture_free(struct capture *c)
 	recording_writer_free(c->writer);
 	buffer_release(&c->bytes);
 	free(c);
+}
+
+void capture_begin(struct capture *c)
+{
+	c->start_ns = c->flushed_ns = monotonic_ns();
 }
 
 const struct capture_spec *capture_spec(const struct capture *c)

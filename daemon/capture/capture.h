@@ -53,6 +53,9 @@ int capture_new(const struct capture_spec *spec, uint32_t follower_bit,
 void capture_free(struct capture *c);
 DEFINE_CLEANUP(struct capture *, capture_free)
 
+/* It takes no sample from before this. */
+void capture_begin(struct capture *c);
+
 const struct capture_spec *capture_spec(const struct capture *c);
 
 bool capture_selects(const struct capture *c, const struct process *p);

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "daemon/agents/agent.h"
 #include "daemon/config.h"
+#include "daemon/pipeline/pipeline.h"
 #include "daemon/process/enrolment.h"
 #include "daemon/process/mirror.h"
 #include "daemon/sampler/clocks.h"
@@ -162,6 +163,8 @@ int captures_start(struct captures *all, const struct capture_spec *spec, struct
 	    !processes_find(all->processes, (uint32_t)spec->requester.pid))
 		processes_add_unknown(all->processes, (uint32_t)spec->requester.pid);
 	r = captures_adjust(all);
+	/* Loading the programs for waits takes a while, in which nothing was recorded. */
+	capture_begin(all->slots[slot]);
 	mirror_refresh_all(all->processes);
 	if (r < 0) {
 		captures_remove(all, all->slots[slot]);
@@ -216,21 +219,27 @@ void captures_deliver(struct captures *all, const struct sample *sample)
 
 void captures_count_losses(struct captures *all)
 {
-	struct sampler_counters now = sampler_counters(all->processes->sampler);
-
-	now.untracked_waits += waits_refused_targets(all->processes->waits);
+	struct sampler_counters sampler = sampler_counters(all->processes->sampler);
+	const struct early_losses now = {
+		.ring_full = { sampler.ring_full[CLOCK_HISTORY], sampler.ring_full[CLOCK_FAST] },
+		.untracked_waits = sampler.untracked_waits + all->pipeline->stackless_waits +
+		                   waits_refused_targets(all->processes->waits),
+		.out_of_memory = all->pipeline->out_of_memory,
+		.unknown_cgroup = all->pipeline->unknown_cgroup,
+	};
+	const struct early_losses before = MOVE_VALUE(all->passed_on, now);
 
 	for (size_t i = 0; i < CAPTURES_MAX; i++) {
-		if (!all->slots[i])
+		struct capture *c = all->slots[i];
+
+		if (!c)
 			continue;
 
-		enum sample_clock clock =
-			capture_spec(all->slots[i])->is_history ? CLOCK_HISTORY : CLOCK_FAST;
-		capture_count_loss(all->slots[i], "ring_full",
-		                   now.ring_full[clock] - all->ring_full[clock]);
-		capture_count_loss(all->slots[i], "untracked_waits",
-		                   now.untracked_waits - all->untracked_waits);
+		enum sample_clock clock = capture_spec(c)->is_history ? CLOCK_HISTORY : CLOCK_FAST;
+		capture_count_loss(c, "ring_full", now.ring_full[clock] - before.ring_full[clock]);
+		capture_count_loss(c, "untracked_waits",
+		                   now.untracked_waits - before.untracked_waits);
+		capture_count_loss(c, "out_of_memory", now.out_of_memory - before.out_of_memory);
+		capture_count_loss(c, "unknown_cgroup", now.unknown_cgroup - before.unknown_cgroup);
 	}
-	all->untracked_waits = now.untracked_waits;
-	memcpy(all->ring_full, now.ring_full, sizeof(all->ring_full));
 }

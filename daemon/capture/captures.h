@@ -6,17 +6,26 @@
 #define CAPTURES_MAX 32
 
 struct clocks;
+struct pipeline_counters;
 struct processes;
+
+/* What was dropped before any capture could say whether it wanted it. */
+struct early_losses {
+	uint64_t ring_full[SAMPLE_CLOCKS];
+	uint64_t untracked_waits;
+	uint64_t out_of_memory;
+	uint64_t unknown_cgroup;
+};
 
 /* The owner fills in the first group and zeroes the rest. */
 struct captures {
 	struct capture_environment environment;
 	struct processes *processes;
 	struct clocks *clocks;
+	const struct pipeline_counters *pipeline;
 
 	struct capture *slots[CAPTURES_MAX];
-	uint64_t ring_full[SAMPLE_CLOCKS]; /* As last passed on. */
-	uint64_t untracked_waits;
+	struct early_losses passed_on;
 	uint64_t fast_period_ns;
 	bool follows_waits;
 	/* What handling samples has cost. Serving clients is left out, or they could lower the
@@ -37,7 +46,7 @@ int captures_adjust(struct captures *all);
 bool captures_want(const struct captures *all, const struct sample *sample);
 void captures_deliver(struct captures *all, const struct sample *sample);
 
-/* Passes on to each capture what the sampler has had to drop. */
+/* Passes on to each capture what the sampler and the pipeline have had to drop. */
 void captures_count_losses(struct captures *all);
 
 /* The process_hooks of the same names. */

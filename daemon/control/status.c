@@ -62,6 +62,7 @@ static void put_samples(json_t *status, const struct daemon *d,
 
 	put(lost, "ring_full", sampler->ring_full[CLOCK_HISTORY] + sampler->ring_full[CLOCK_FAST]);
 	put(lost, "out_of_memory", pipeline->out_of_memory);
+	put(lost, "unknown_cgroup", pipeline->unknown_cgroup);
 	put(lost, "untracked_waits",
 	    sampler->untracked_waits + waits_refused_targets(d->waits) + pipeline->stackless_waits);
 	put(lost, "slow_reader", d->captures.environment.losses.slow_reader);

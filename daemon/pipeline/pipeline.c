@@ -216,9 +216,10 @@ static bool admit(struct pipeline *p, const struct sample *sample)
 
 	if (!(r->flags & SAMPLE_UNJUDGED))
 		return true;
-	/* Without its cgroup's name there is no telling whether it is excluded. */
-	if (!cgroups_contain(p->parts.cgroups, r->cgroup_id))
+	if (!cgroups_contain(p->parts.cgroups, r->cgroup_id)) {
+		p->counters.unknown_cgroup++;
 		return false;
+	}
 
 	struct admission_key key = { .cgroup_id = r->cgroup_id };
 	bool admitted = !p->parts.is_excluded(sample, p->parts.userdata);

@@ -27,6 +27,7 @@ struct pipeline_counters {
 	uint64_t samples;
 	uint64_t ends[UNWIND_ENDS];
 	uint64_t out_of_memory;
+	uint64_t unknown_cgroup;  /* Dropped, as it could not be told whether they were excluded. */
 	uint64_t stackless_waits; /* Their stack was sent ahead, but did not arrive or was not kept.
 	                           */
 };

@@ -14,10 +14,8 @@ FREQUENCY = 999
 
 def compiles(seconds):
     """One after another, as in a build."""
-    once = shlex.join(clang(0))
-    return shell(
-        f"end=$(($(date +%s) + {round(seconds)})); until {once}; [ $(date +%s) -ge $end ]; do :; done"
-    )
+    once, now = shlex.join(clang(0)), "$(date +%s)"
+    return shell(f"end=$(({now} + {round(seconds)})); while [ {now} -lt $end ]; do {once}; done")
 
 
 PROGRAMS = {

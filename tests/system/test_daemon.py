@@ -70,9 +70,12 @@ def test_past_its_cpu_budget_the_rate_drops_and_weights_stay_right(start_daemon,
 
 
 def test_what_a_stalled_daemon_misses_is_counted(start_daemon, spawn):
+    # Started ahead, or the snapshots of this process starting it could fill the ring first.
+    spinner = spawn(workload("spin"))
+    spinner.send_signal(signal.SIGSTOP)
     daemon = start_daemon(frequency=9999)
     daemon.process.send_signal(signal.SIGSTOP)
-    spinner = spawn(workload("spin"))
+    spinner.send_signal(signal.SIGCONT)
     wait_for_cpu(spinner.pid, 1.5)
     spinner.send_signal(signal.SIGSTOP)
     daemon.process.send_signal(signal.SIGCONT)

@@ -113,8 +113,6 @@ static void a_process_must_match_every_kind_of_selector(void **state)
 	target_names_add(&target.comms, "cc1");
 	target_names_add(&target.comms, "ld");
 
-	assert_true(target_is_root(&target, 42, 7));
-	assert_false(target_is_root(&target, 7, 7));
 	assert_true(target_matches_process(&target,
 	                                   &(struct target_process){ true, "ld", NULL, NULL }));
 	assert_false(target_matches_process(&target,

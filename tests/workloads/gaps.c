@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define DEPTH 28 /* With libc's start and the clock, 32. */
+#define DEPTH 28            /* With libc's start and the clock, 32. */
 #define WINDOW_NS 526315789 /* Ten ticks at 19 Hz. */
 #define WINDOWS_MAX 1024
 #define SHORTEST_GAP_NS 400
