@@ -38,25 +38,74 @@ struct waits {
 	struct interner wake_ups;
 };
 
-/* The ids of the few greatest values that were offered, greatest first. */
+/* The ids of the few greatest values that were offered, greatest first. Ids follow the order in
+ * which samples were read, so ties go by name. */
 struct top_list {
+	const struct rendering *rendering;
+	int (*compare_names)(const struct rendering *r, uint32_t a, uint32_t b);
 	size_t limit;
 	size_t count;
 	uint32_t ids[FUNCTIONS_SHOWN];
 	uint64_t values[FUNCTIONS_SHOWN];
 };
 
+static int compare_frames(const struct rendering *r, uint32_t a, uint32_t b)
+{
+	return strcmp(profile_frame(r->profile, a)->name, profile_frame(r->profile, b)->name);
+}
+
+static int compare_paths(const struct rendering *r, uint32_t a, uint32_t b)
+{
+	int order = 0;
+
+	while (a != b && order == 0) {
+		order = compare_frames(r, profile_node(r->profile, a)->frame,
+		                       profile_node(r->profile, b)->frame);
+		a = profile_node(r->profile, a)->parent;
+		b = profile_node(r->profile, b)->parent;
+	}
+	return order;
+}
+
+static int compare_threads(const struct rendering *r, uint32_t a, uint32_t b)
+{
+	const struct profile_thread *x = profile_thread(r->profile, a);
+	const struct profile_thread *y = profile_thread(r->profile, b);
+	int order = strcmp(x->thread_name, y->thread_name);
+
+	if (order == 0)
+		order = COMPARE(x->tid, y->tid);
+	return order != 0 ? order : strcmp(x->host, y->host);
+}
+
+static int compare_wake_ups(const struct rendering *r, uint32_t a, uint32_t b)
+{
+	const struct wake_up *all = ((const struct waits *)r->state)->wake_ups.items;
+	int order = compare_paths(r, all[a].node, all[b].node);
+
+	if (order == 0)
+		order = compare_threads(r, all[a].waker_thread, all[b].waker_thread);
+	return order != 0 ? order : compare_paths(r, all[a].waker_node, all[b].waker_node);
+}
+
+static bool outranks(const struct top_list *top, uint32_t id, uint64_t value, size_t i)
+{
+	if (value != top->values[i])
+		return value > top->values[i];
+	return top->compare_names(top->rendering, id, top->ids[i]) < 0;
+}
+
 static void rank(struct top_list *top, uint32_t id, uint64_t value)
 {
 	size_t i = top->count;
 
-	if (value == 0 || (i == top->limit && value <= top->values[i - 1]))
+	if (value == 0 || (i == top->limit && !outranks(top, id, value, i - 1)))
 		return;
 	if (i == top->limit)
 		i--;
 	else
 		top->count++;
-	for (; i > 0 && top->values[i - 1] < value; i--) {
+	for (; i > 0 && outranks(top, id, value, i - 1); i--) {
 		top->ids[i] = top->ids[i - 1];
 		top->values[i] = top->values[i - 1];
 	}
@@ -185,7 +234,8 @@ static void print_owner(const struct rendering *r, const uint32_t *frames, size_
 static void print_groups(const struct rendering *r)
 {
 	const struct profile *p = r->profile;
-	struct top_list top = { .limit = r->query->by.count ? FUNCTIONS_SHOWN : GROUPS_SHOWN };
+	struct top_list top = { r, compare_paths,
+		                .limit = r->query->by.count ? FUNCTIONS_SHOWN : GROUPS_SHOWN };
 	struct profile_value rest = profile_summary(p)->total;
 	uint32_t frames[PROFILE_DEPTH_MAX];
 
@@ -210,7 +260,7 @@ static void print_groups(const struct rendering *r)
 static void print_threads(const struct rendering *r)
 {
 	const struct waits *waits = r->state;
-	struct top_list top = { .limit = THREADS_SHOWN };
+	struct top_list top = { r, compare_threads, .limit = THREADS_SHOWN };
 
 	/* Most threads lived equally long, so the busy ones come first. */
 	for (uint32_t id = 1; id < waits->thread_count; id++) {
@@ -236,7 +286,8 @@ static void print_function_table(const struct rendering *r,
                                  const struct profile_function *functions, bool by_self)
 {
 	const struct profile *p = r->profile;
-	struct top_list top = { .limit = by_self ? FUNCTIONS_SHOWN : CALLERS_SHOWN };
+	struct top_list top = { r, compare_frames,
+		                .limit = by_self ? FUNCTIONS_SHOWN : CALLERS_SHOWN };
 
 	for (uint32_t id = 1; id < profile_frame_count(p); id++)
 		if (profile_frame(p, id)->kind < FRAME_PROCESS)
@@ -278,7 +329,7 @@ static void print_path(const struct rendering *r, uint32_t node)
 static void print_paths(const struct rendering *r)
 {
 	const struct profile *p = r->profile;
-	struct top_list top = { .limit = PATHS_SHOWN };
+	struct top_list top = { r, compare_paths, .limit = PATHS_SHOWN };
 
 	for (uint32_t id = 1; id < profile_node_count(p); id++)
 		rank(&top, id, profile_node(p, id)->self.ns);
@@ -296,7 +347,7 @@ static void print_wake_ups(const struct rendering *r)
 {
 	const struct waits *waits = r->state;
 	const struct wake_up *wake_ups = waits->wake_ups.items;
-	struct top_list top = { .limit = WAKE_UPS_SHOWN };
+	struct top_list top = { r, compare_wake_ups, .limit = WAKE_UPS_SHOWN };
 
 	for (uint32_t id = 1; id < waits->wake_ups.count; id++)
 		rank(&top, id, wake_ups[id].value.ns);

@@ -357,11 +357,18 @@ static int link_nodes(struct profile *p)
 	return 0;
 }
 
+static int compare_losses(const void *a, const void *b)
+{
+	return strcmp(((const struct profile_loss *)a)->name,
+	              ((const struct profile_loss *)b)->name);
+}
+
 int profile_finish(struct profile *p)
 {
 	if (p->failed || p->scratch.failed)
 		return -ENOMEM;
 	merge_covered(&p->summary);
+	qsort(p->losses, p->summary.loss_count, sizeof(*p->losses), compare_losses);
 	sum_nodes(p);
 	return link_nodes(p);
 }
