@@ -18,10 +18,10 @@ static void print_side(const char *role, const struct graph_side *side, FILE *ou
 {
 	const struct profile_summary *summary = profile_summary(side->profile);
 
-	fprintf(out, "%-7s %.3f %s seconds in %s samples over %s: %s\n", role,
+	fprintf(out, "%-7s %.3f %s seconds in %s sample%s over %s: %s\n", role,
 	        seconds((double)summary->total.ns), event_name(side),
-	        human_count(summary->total.count).text, human_duration(summary->covered_ns).text,
-	        side->title);
+	        human_count(summary->total.count).text, summary->total.count == 1 ? "" : "s",
+	        human_duration(summary->covered_ns).text, side->title);
 	for (size_t i = 0; i < summary->loss_count; i++)
 		fprintf(out, "        lost: %s %s\n", human_count(summary->losses[i].count).text,
 		        summary->losses[i].name);

@@ -7,6 +7,7 @@
 #include "base/suggest.h"
 #include "cli/analysis/ranking.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/fleet_choice.h"
 #include "cli/commands/query_options.h"
 #include "cli/commands/sources.h"
 #include "cli/listing.h"
@@ -116,8 +117,9 @@ static void print_ranking(const struct profile *p, const char *title, const stru
 static int print_text(const struct profile *p, const char *name, const struct neighbours *n,
                       size_t limit)
 {
-	printf("%s: %s in %s samples, %.2f%% of the profile; %s in itself\n", name,
+	printf("%s: %s in %s sample%s, %.2f%% of the profile; %s in itself\n", name,
 	       human_duration(n->total.ns).text, human_count(n->total.count).text,
+	       n->total.count == 1 ? "" : "s",
 	       percent_of(n->total.ns, profile_summary(p)->total.ns),
 	       human_duration(n->self.ns).text);
 	print_ranking(p, "Called by", &n->callers, n->total.ns, limit);
@@ -143,14 +145,16 @@ int command_callers(int argc, char **argv)
 	CLEANUP(query_release) struct query query = { 0 };
 	CLEANUP(scan_freep) struct scan *scan = NULL;
 	CLEANUP(neighbours_release) struct neighbours neighbours = { 0 };
+	CLEANUP(fleet_choice_release) struct fleet_choice fleet = { 0 };
 	struct operands operands;
 	size_t limit = 0;
 	bool as_json;
 	const char *name = NULL;
 	const struct option_group groups[] = {
-		listing_option_group(&as_json), listing_limit_option_group(&limit),
-		query_option_range(&query),     query_option_selectors(&query),
-		query_option_view(&query),      { 0 },
+		listing_option_group(&as_json),     listing_limit_option_group(&limit),
+		query_option_range(&query),         query_option_selectors(&query),
+		query_option_view(&query),          fleet_choice_group(&fleet),
+		fleet_option_group(&fleet.options), { 0 },
 	};
 
 	int status = options_parse(&usage, groups, argc, argv, &operands);
@@ -160,6 +164,10 @@ int command_callers(int argc, char **argv)
 		return usage_error(&usage, "Name the function to look at.");
 	if (query_check(&query) < 0)
 		return usage_error(&usage, "%s", query.error);
+	status = fleet_choice_open(&fleet, &usage, operands.count - 1);
+	if (status != OPTIONS_PROCEED)
+		return status;
+	query.fleet = fleet.client;
 	if (sources_scan(&query, NULL, operands.items + 1, operands.count - 1, &scan) < 0)
 		return EXIT_FAILURE;
 

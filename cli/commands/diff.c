@@ -10,6 +10,7 @@
 #include "cli/analysis/comparison_print.h"
 #include "cli/analysis/stable.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/fleet_choice.h"
 #include "cli/commands/query_options.h"
 #include "cli/commands/sources.h"
 #include "cli/formats/output.h"
@@ -50,6 +51,8 @@ struct side {
 	char *file; /* NULL for the history. */
 	bool is_narrowed;
 	bool is_range;
+	const char *label; /* The last that narrows it, or NULL. */
+	size_t label_count;
 	struct buffer title;
 	struct scan *scan;
 	struct profile *profile; /* With stable names. */
@@ -57,6 +60,7 @@ struct side {
 
 struct diff {
 	struct side sides[SIDES];
+	struct fleet_choice fleet;
 	enum scale scale;
 	const char *style_name;
 	const char *path;
@@ -68,15 +72,16 @@ struct diff {
 static const struct usage usage = {
 	.command = "profctl diff",
 	.synopsis =
-		"(BEFORE.profd AFTER.profd | [FILE.profd] --before SIDE --after SIDE) [OPTIONS]",
+		"(BEFORE.profd AFTER.profd | [FILE.profd] [--before SIDE] --after SIDE) [OPTIONS]",
 	.summary = "Compares two profiles in CPU seconds, leaving out sampling noise.\n"
 		   "A SIDE is a range of time, FROM..TO, or a label, KEY=VALUE; repeat the\n"
-		   "option to give both. Selectors apply to both sides.",
-	.examples =
-		"profctl diff old.profd new.profd --fail-over 10%\n"
-		"profctl diff old.profd new.profd -o diff.html\n"
-		"profctl diff -u nginx --before 02:00..03:00 --after 03:10..03:15\n"
-		"profctl diff --since 1h --before version=41 --after version=42 --scale total\n",
+		   "option to give both. With one label for --after and no --before, it\n"
+		   "compares that value with the rest. Selectors apply to both sides.",
+	.examples = "profctl diff old.profd new.profd --fail-over 10%\n"
+		    "profctl diff old.profd new.profd -o diff.html\n"
+		    "profctl diff -u nginx --before 02:00..03:00 --after 03:10..03:15\n"
+		    "profctl diff --since 1h --before version=41 --after version=42 --scale total\n"
+		    "profctl diff --fleet https://clickhouse:8443 -u api --after track=canary\n",
 };
 
 static const struct option_spec specs[] = {
@@ -98,6 +103,7 @@ static void diff_release(struct diff *d)
 		buffer_release(&side->title);
 		query_release(&side->query);
 	}
+	fleet_choice_release(&d->fleet);
 }
 
 static void add_to_title(struct side *side, const char *text)
@@ -113,8 +119,11 @@ static int narrow_side(struct side *side, const char *text)
 
 	side->is_narrowed = true;
 	add_to_title(side, text);
-	if (strchr(text, '='))
+	if (strchr(text, '=')) {
+		side->label = text;
+		side->label_count++;
 		return query_option_set(&side->query, "label", text);
+	}
 	if (!dots || dots == text)
 		return log_failure(
 			-EINVAL,
@@ -180,6 +189,23 @@ static struct option_group share(struct diff *d, struct option_group (*make)(str
 		                      apply_to_both, storage };
 }
 
+/* A canary has less time than the rest however it behaves, so shares are what compares. */
+static int compare_with_rest(struct diff *d)
+{
+	CLEANUP(buffer_release) struct buffer rest = { 0 };
+	struct label_pattern label = label_pattern_parse(d->sides[AFTER].label);
+
+	buffer_printf(&rest, "%.*s%s%s", (int)label.key_len, label.key,
+	              label.negated ? "=" : "!=", label.value);
+	if (rest.failed)
+		return log_failure(-ENOMEM, "Out of memory.");
+	if (d->scale == SCALE_AUTO)
+		d->scale = SCALE_TOTAL;
+	d->sides[BEFORE].is_narrowed = true;
+	add_to_title(&d->sides[BEFORE], (const char *)rest.data);
+	return query_option_set(&d->sides[BEFORE].query, "label", (const char *)rest.data);
+}
+
 static int parse_arguments(struct diff *d, int argc, char **argv)
 {
 	struct shared_group shared[3];
@@ -190,6 +216,8 @@ static int parse_arguments(struct diff *d, int argc, char **argv)
 		share(d, query_option_range, &shared[0]),
 		share(d, query_option_selectors, &shared[1]),
 		share(d, query_option_view, &shared[2]),
+		fleet_choice_group(&d->fleet),
+		fleet_option_group(&d->fleet.options),
 		{ 0 },
 	};
 	struct operands files;
@@ -198,15 +226,25 @@ static int parse_arguments(struct diff *d, int argc, char **argv)
 	int status = options_parse(&usage, groups, argc, argv, &files);
 	if (status != OPTIONS_PROCEED)
 		return status;
+	if (files.count < SIDES && !d->sides[BEFORE].is_narrowed && !d->sides[AFTER].is_range &&
+	    d->sides[AFTER].label_count == 1 && compare_with_rest(d) < 0)
+		return EXIT_USAGE;
 	if (files.count > SIDES ||
 	    (files.count < SIDES && !(d->sides[BEFORE].is_narrowed && d->sides[AFTER].is_narrowed)))
-		return usage_error(&usage, "Give two recordings, or both --before and --after.");
+		return usage_error(&usage, "Give two recordings, or both --before and --after, or "
+		                           "--after KEY=VALUE alone.");
+	if (output_is_an_input(d->path, files.items, files.count))
+		return usage_error(&usage, "%s is also an input. Choose another output.", d->path);
+	status = fleet_choice_open(&d->fleet, &usage, files.count);
+	if (status != OPTIONS_PROCEED)
+		return status;
 
 	for (size_t i = 0; i < SIDES; i++) {
 		struct side *side = &d->sides[i];
 
 		if (query_check(&side->query) < 0)
 			return usage_error(&usage, "%s", side->query.error);
+		side->query.fleet = d->fleet.client;
 		if (files.count) {
 			side->file = files.items[MIN(i, files.count - 1)];
 			add_to_title(side, side->file);

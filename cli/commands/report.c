@@ -4,7 +4,9 @@
 
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/fleet_choice.h"
 #include "cli/commands/query_options.h"
+#include "cli/fleet/answer.h"
 #include "cli/formats/output.h"
 #include "cli/formats/render.h"
 
@@ -16,6 +18,7 @@ static const struct usage usage = {
 	.examples = "profctl report\n"
 		    "profctl report --since 03:10 --until 03:15 --unit nginx -o nginx.html\n"
 		    "profctl report --since 1h --comm postgres --by pid --format collapsed\n"
+		    "profctl report --fleet https://clickhouse:8443 -u nginx --by version\n"
 		    "profctl report profile.profd --lines -o profile.pb.gz\n",
 };
 
@@ -56,12 +59,15 @@ static int report(const struct query *q, const struct format *format, const char
 int command_report(int argc, char **argv)
 {
 	CLEANUP(query_release) struct query query = { 0 };
+	CLEANUP(fleet_choice_release) struct fleet_choice fleet = { 0 };
 	struct output_choice choice = { .query = &query };
 	const struct option_group groups[] = {
 		query_option_range(&query),
 		query_option_selectors(&query),
 		query_option_view(&query),
 		output_option_group(&choice),
+		fleet_choice_group(&fleet),
+		fleet_option_group(&fleet.options),
 		{ 0 },
 	};
 	const struct format *format;
@@ -77,7 +83,13 @@ int command_report(int argc, char **argv)
 	if (output_is_an_input(choice.path, files.items, files.count))
 		return usage_error(&usage, "%s is also an input. Choose another output.",
 		                   choice.path);
+	status = fleet_choice_open(&fleet, &usage, files.count);
+	if (status != OPTIONS_PROCEED)
+		return status;
+	if (fleet.client && format->needs_events)
+		return usage_error(&usage, FLEET_HAS_NO_EVENTS, format->name);
 
+	query.fleet = fleet.client;
 	if (files.count == 0)
 		query_default_range(&query);
 	return report(&query, format, choice.path, &files) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -7,8 +7,11 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/fleet_choice.h"
+#include "cli/fleet/answer.h"
 #include "cli/query/scan.h"
 #include "cli/web/server.h"
+#include "proto/paths.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:7763"
 
@@ -21,16 +24,18 @@ struct settings {
 	const char *listen;
 	const char *token_path;
 	struct access access;
+	const struct fleet_choice *fleet;
 };
 
 static const struct usage usage = {
 	.command = "profctl serve",
 	.synopsis = "[FILE.profd...] [OPTIONS]",
-	.summary = "Serves the history, or recordings, as a timeline with flame graphs.\n"
+	.summary = "Serves the history, recordings or a fleet as a timeline with flame graphs.\n"
 		   "Also answers /debug/pprof/profile?seconds=N and /metrics.\n"
 		   "On any address but loopback, every request needs a token.",
 	.examples = "profctl serve\n"
 		    "profctl serve profile.profd\n"
+		    "profctl serve --fleet https://clickhouse:8443\n"
 		    "ssh -tL 7763:localhost:7763 HOST profctl serve\n"
 		    "profctl serve --listen :7763 --token-file /etc/profd/token\n",
 };
@@ -90,6 +95,35 @@ static int check_files(const struct operands *files)
 	return 0;
 }
 
+/* So should a fleet, or a history that belongs to others. One that is missing may yet appear. */
+static int check_history(struct fleet_client *fleet)
+{
+	char path[PATH_MAX];
+
+	if (fleet) {
+		int r = fleet_check(fleet);
+
+		return r < 0 ? log_failure(r, "%s", fleet_error(fleet)) : 0;
+	}
+	if (paths_in_state_dir(PATHS_HISTORY, path) < 0 || eaccess(path, R_OK | X_OK) == 0)
+		return 0;
+	if (errno != ENOENT)
+		return log_failure(
+			-errno,
+			"Cannot read the history in %s: %s. Use sudo, or join the group 'profd'.",
+			path, strerror(errno));
+	log_warning("There is no history in %s yet. Start profd with 'systemctl start profd'.",
+	            path);
+	return 0;
+}
+
+static const char *describe_source(const struct settings *settings, const struct operands *files)
+{
+	if (settings->fleet->client)
+		return "the fleet";
+	return files->count ? "the recordings" : "the history";
+}
+
 /* A token from a file is a lasting secret, and stays out of terminals and logs. */
 static void print_url(const struct listener *listener, const char *invented_token)
 {
@@ -118,14 +152,15 @@ static int serve(const struct settings *settings, const struct operands *files)
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
 	signal(SIGPIPE, SIG_IGN);
 
-	int r = server_start(access, files->items, files->count, &server);
+	int r = server_start(access, &settings->fleet->options, files->items, files->count,
+	                     &server);
 	if (r < 0)
 		return log_failure(r, "Cannot start the server: %s.", strerror(-r));
 	if (!access->listener->is_loopback)
 		log_warning(
 			"This is plain HTTP: whoever can watch the network sees the token and the "
 			"profiles. Use a tunnel or a TLS proxy if that matters.");
-	log_info("Serving %s until Ctrl-C.", files->count ? "the recordings" : "the history");
+	log_info("Serving %s until Ctrl-C.", describe_source(settings, files));
 	print_url(access->listener, settings->token_path ? "" : access->token);
 
 	sigwait(&endings, &received);
@@ -136,16 +171,25 @@ static int serve(const struct settings *settings, const struct operands *files)
 
 int command_serve(int argc, char **argv)
 {
+	CLEANUP(fleet_choice_release) struct fleet_choice fleet = { 0 };
 	struct listener listener;
-	struct settings settings = { .listen = DEFAULT_LISTEN, .access.listener = &listener };
-	const struct option_group groups[] = { { "Options", specs, apply_option, &settings },
-		                               { 0 } };
+	struct settings settings = { .listen = DEFAULT_LISTEN,
+		                     .access.listener = &listener,
+		                     .fleet = &fleet };
+	const struct option_group groups[] = {
+		{ "Options", specs, apply_option, &settings },
+		fleet_choice_group(&fleet),
+		fleet_option_group(&fleet.options),
+		{ 0 },
+	};
 	struct operands files;
 
 	int status = options_parse(&usage, groups, argc, argv, &files);
+	if (status == OPTIONS_PROCEED)
+		status = fleet_choice_open(&fleet, &usage, files.count);
 	if (status != OPTIONS_PROCEED)
 		return status;
-	if (check_files(&files) < 0)
+	if ((files.count ? check_files(&files) : check_history(fleet.client)) < 0)
 		return EXIT_FAILURE;
 	if (settings.token_path && access_read_token(&settings.access, settings.token_path) < 0)
 		return EXIT_FAILURE;

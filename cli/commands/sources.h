@@ -3,7 +3,7 @@
 
 #include "cli/query/scan.h"
 
-/* Gives a finished scan of the files, or of the history if there are none. Logs a failure. If
+/* Gives a finished scan of the files, or with none as scan_sources says. Logs a failure. If
  * nothing was selected, that is -ENODATA, with the reason logged. sink may be NULL. */
 int sources_scan(struct query *q, const struct scan_sink *sink, char *const *files, size_t count,
                  struct scan **ret);

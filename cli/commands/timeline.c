@@ -13,6 +13,7 @@
 #include "base/human.h"
 #include "base/log.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/fleet_choice.h"
 #include "cli/commands/live_options.h"
 #include "cli/commands/query_options.h"
 #include "cli/commands/sources.h"
@@ -63,6 +64,7 @@ static const struct usage usage = {
 
 static const struct option_spec specs[] = {
 	{ OPTION_BY, "by", "KEY", "One line per service (the default), comm or container" },
+	{ 'e', "event", "cpu|wall", "Time on a CPU, or all the time that passed" },
 	{ OPTION_STEP, "step", "TIME", "The time in one column (default: fit the terminal)" },
 	{ 0 },
 };
@@ -76,6 +78,8 @@ static int apply(void *target, int id, const char *value)
 	};
 	struct settings *s = target;
 
+	if (id == 'e')
+		return query_option_set(&s->query, "event", value);
 	if (id == OPTION_STEP)
 		return live_option_duration("--step", value, &s->step_ns);
 
@@ -274,27 +278,36 @@ static int run(struct settings *s)
 		return EXIT_FAILURE;
 	}
 
-	const struct scan_sink sink = { .event = timeline_add, .userdata = timeline };
+	const size_t series_max = MIN(s->limit, TIMELINE_SERIES_MAX);
+	const struct scan_sink sink = { .event = timeline_add,
+		                        .userdata = timeline,
+		                        .sums = { .timeline = timeline,
+		                                  .series_max = series_max } };
 	if (sources_scan(&s->query, &sink, s->files.items, s->files.count, &scan) < 0)
 		return EXIT_FAILURE;
 
 	const struct timeline_view *view =
-		timeline_finish(timeline, scan_profile(scan), MIN(s->limit, TIMELINE_SERIES_MAX));
+		timeline_finish(timeline, scan_profile(scan), series_max);
 	return s->as_json ? print_json(view) : print_text(view);
 }
 
 int command_timeline(int argc, char **argv)
 {
+	CLEANUP(fleet_choice_release) struct fleet_choice fleet = { 0 };
 	struct settings s = { .limit = DEFAULT_ROWS };
 	const struct option_group groups[] = {
 		{ "Options", specs, apply, &s },      listing_option_group(&s.as_json),
 		listing_limit_option_group(&s.limit), query_option_range(&s.query),
-		query_option_selectors(&s.query),     { 0 },
+		query_option_selectors(&s.query),     fleet_choice_group(&fleet),
+		fleet_option_group(&fleet.options),   { 0 },
 	};
 
 	int status = options_parse(&usage, groups, argc, argv, &s.files);
 	if (status == OPTIONS_PROCEED && query_check(&s.query) < 0)
 		status = usage_error(&usage, "%s", s.query.error);
+	if (status == OPTIONS_PROCEED)
+		status = fleet_choice_open(&fleet, &usage, s.files.count);
+	s.query.fleet = fleet.client;
 	if (status == OPTIONS_PROCEED)
 		status = run(&s);
 	query_release(&s.query);

@@ -93,7 +93,7 @@ struct profile_loss {
 struct profile_summary {
 	enum recording_event event;
 	uint64_t period_ns;
-	const char *host;               /* The first that was read. */
+	const char *host;               /* The first that was read, or words for a whole fleet. */
 	struct profile_value total;     /* Of all selected samples. */
 	struct profile_value truncated; /* Those whose stack was cut; set by profile_finish. */
 	/* When recording was on, within the query's range. What lies between is a gap.

@@ -10,6 +10,8 @@
 
 #include "base/macros.h"
 
+struct fleet_client;
+
 struct query_values {
 	char **items;
 	size_t count;
@@ -30,7 +32,7 @@ struct query {
 	struct query_values units;      /* "nginx" also matches "nginx.service". */
 	struct query_values containers; /* Prefixes of the id. */
 	struct query_values hosts;
-	struct query_values labels;    /* "KEY=VALUE": the sample's, else the host's. */
+	struct query_values labels; /* As in struct label_pattern: the sample's, else the host's. */
 	struct query_values trace_ids; /* 32 lower-case hex digits. */
 	struct query_values greps;     /* Parts of a frame's name. */
 	struct query_values by;        /* pid, thread, unit, container, host, state or a label. */
@@ -44,10 +46,26 @@ struct query {
 	bool hide_idle; /* Leave out threads that never ran. */
 	bool monotonic; /* Outputs give CLOCK_MONOTONIC instead of wall times. */
 
+	struct fleet_client *fleet; /* If set, it takes the place of the history. Borrowed. */
+
 	uint64_t until_next_ns; /* If --until had no date: the same time a day later. */
 	uint64_t now_ns;        /* What relative times count from; 0 is set to now at first use. */
 	char error[320];        /* After a failure: a whole sentence for the person who typed it. */
 };
+
+/* KEY=VALUE, or KEY!=VALUE for all other samples. A label that is absent has the value "". */
+struct label_pattern {
+	const char *key; /* Not terminated. */
+	size_t key_len;
+	const char *value;
+	bool negated;
+};
+
+/* Takes one of a query's labels. */
+struct label_pattern label_pattern_parse(const char *text);
+
+/* Whether both list values for one key: alternatives, or else exceptions. */
+bool label_patterns_go_together(struct label_pattern a, struct label_pattern b);
 
 /* Frees what the query holds and leaves it empty. Suits CLEANUP. */
 void query_release(struct query *q);

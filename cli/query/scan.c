@@ -1,4 +1,4 @@
-/* scan.c - reads the inputs of a query: files, the history or a live stream. */
+/* scan.c - reads the inputs of a query: files, the history, the fleet or a live stream. */
 #include "cli/query/scan.h"
 
 #include <errno.h>
@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/client.h"
+#include "cli/fleet/answer.h"
 #include "cli/query/tally.h"
 #include "proto/history.h"
 #include "proto/paths.h"
@@ -30,6 +31,7 @@ struct input {
 struct scan {
 	const struct query *query;
 	struct profile *profile;
+	struct scan_sink sink;
 	struct tally *tally;
 
 	/* The last may still be open. The others remain only for --hide-idle. */
@@ -39,6 +41,7 @@ struct scan {
 	bool streaming;
 
 	bool daemon_absent;
+	struct buffer why_empty; /* If the fleet gave a reason. */
 	struct buffer message;
 };
 
@@ -46,8 +49,9 @@ int scan_new(const struct query *q, const struct scan_sink *sink, struct scan **
 {
 	CLEANUP(scan_freep) struct scan *s = calloc(1, sizeof(*s));
 
-	if (!s || profile_new(&s->profile) < 0 ||
-	    tally_new(q, sink ? sink : &(struct scan_sink){ 0 }, s->profile, &s->tally) < 0)
+	if (s && sink)
+		s->sink = *sink;
+	if (!s || profile_new(&s->profile) < 0 || tally_new(q, &s->sink, s->profile, &s->tally) < 0)
 		return -ENOMEM;
 	s->query = q;
 	*ret = MOVE_PTR(s);
@@ -73,6 +77,7 @@ void scan_free(struct scan *s)
 	free(s->inputs);
 	tally_free(s->tally);
 	profile_free(s->profile);
+	buffer_release(&s->why_empty);
 	buffer_release(&s->message);
 	free(s);
 }
@@ -316,10 +321,21 @@ int scan_history(struct scan *s)
 	return r;
 }
 
+int scan_fleet(struct scan *s, struct fleet_client *fleet)
+{
+	int r = fleet_answer(fleet, s->query, &s->sink, s->profile, &s->why_empty);
+
+	if (r < 0 && r != -ENOMEM)
+		return scan_fail(s, r, "%s", fleet_error(fleet));
+	return scan_fail_output(s, r);
+}
+
 int scan_sources(struct scan *s, char *const *paths, size_t count)
 {
-	int r = count == 0 ? scan_history(s) : 0;
+	int r = 0;
 
+	if (count == 0)
+		return s->query->fleet ? scan_fleet(s, s->query->fleet) : scan_history(s);
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = scan_file(s, paths[i]);
 	return r;
@@ -349,7 +365,10 @@ int scan_finish(struct scan *s)
 const char *scan_explain_empty(struct scan *s)
 {
 	s->message.len = 0;
-	tally_explain(s->tally, &s->message);
+	if (s->why_empty.len > 0)
+		buffer_printf(&s->message, "%s", (const char *)s->why_empty.data);
+	else
+		tally_explain(s->tally, &s->message);
 	if (s->daemon_absent)
 		buffer_printf(&s->message,
 		              " No daemon is running: start one with 'systemctl start profd'.");

@@ -1,4 +1,4 @@
-/* scan.h - runs a query over recordings: files, the history or a live stream.
+/* scan.h - runs a query over recordings: files, the history, the fleet or a live stream.
  *
  * A scan fills a profile and, if it has a sink, shows it every selected event on the way:
  *
@@ -14,6 +14,16 @@
 #include "cli/query/query.h"
 #include "proto/recording_reader.h"
 
+struct timeline;
+
+/* The fleet gives sums, not single events. It calls a sink's event, without times, only for the
+ * owners below, or to give a sink that is wall_only each thread's waits. It never calls block. */
+struct scan_sums {
+	struct timeline *timeline; /* It fills this in, and leaves stacks out of the profile. */
+	size_t series_max;         /* What timeline_finish will be given. */
+	bool owners;               /* An event for each host, service, process and label set. */
+};
+
 /* Any callback may be NULL. A negative errno from one ends the scan. */
 struct scan_sink {
 	/* Events are in order of time within a block, but a wait is stored when it ends. */
@@ -25,6 +35,7 @@ struct scan_sink {
 	bool addresses; /* Keep frames apart by file, address and line, not only by name. */
 	bool wall_only; /* Do not call event for CPU samples. */
 	bool all_kinds; /* Unless the query names an event, take CPU and wall samples alike. */
+	struct scan_sums sums;
 };
 
 struct scan;
@@ -41,7 +52,10 @@ int scan_file(struct scan *s, const char *path);
  * a running daemon is first asked to flush. */
 int scan_history(struct scan *s);
 
-/* The files, or the history if there are none. */
+/* The history of all hosts, from ClickHouse. It must be the scan's only input. */
+int scan_fleet(struct scan *s, struct fleet_client *fleet);
+
+/* The files. If there are none, the query's fleet, or else the history. */
 int scan_sources(struct scan *s, char *const *paths, size_t count);
 
 /* The next bytes of a live stream, cut anywhere. */

@@ -31,7 +31,7 @@ static bool equals(const char *pattern, const char *value)
 	return strcmp(pattern, value) == 0;
 }
 
-static bool host_matches(const char *pattern, const char *host)
+bool selection_host_matches(const char *pattern, const char *host)
 {
 	return fnmatch(pattern, host, FNM_CASEFOLD) == 0;
 }
@@ -47,7 +47,7 @@ static const struct {
 	size_t offset;
 	bool (*matches)(const char *pattern, const char *value);
 } selectors[SELECTOR_COUNT] = {
-	[SELECT_HOST] = { "host", "Hosts", offsetof(struct query, hosts), host_matches },
+	[SELECT_HOST] = { "host", "Hosts", offsetof(struct query, hosts), selection_host_matches },
 	[SELECT_CONTAINER] = { "container", "Containers", offsetof(struct query, containers),
 	                       target_container_matches },
 	[SELECT_UNIT] = { "unit", "Units", offsetof(struct query, units), target_unit_matches },
@@ -143,21 +143,20 @@ const char *label_value(const struct profile *p, uint32_t labels, const char *ke
 	return NULL;
 }
 
-/* Whether the set has the key of wanted with any value that the query gives for that key. */
-static bool has_label(const struct query_values *patterns, const char *wanted,
+/* Whether the set has one of the values that go together with wanted; if it is negated, none. */
+static bool has_label(const struct query_values *patterns, struct label_pattern wanted,
                       const struct profile *p, uint32_t labels)
 {
-	size_t key_len = strcspn(wanted, "=");
-	const char *value = label_value(p, labels, wanted, key_len);
+	const char *value = label_value(p, labels, wanted.key, wanted.key_len);
 
 	for (size_t i = 0; i < patterns->count; i++) {
-		const char *pattern = patterns->items[i];
+		struct label_pattern other = label_pattern_parse(patterns->items[i]);
 
-		if (strncmp(pattern, wanted, key_len + 1) == 0 &&
-		    strcmp(pattern + key_len + 1, value ? value : "") == 0)
-			return true;
+		if (label_patterns_go_together(wanted, other) &&
+		    strcmp(other.value, value ? value : "") == 0)
+			return !wanted.negated;
 	}
-	return false;
+	return wanted.negated;
 }
 
 bool selection_has_labels(struct selection *s, const struct profile *p, uint32_t labels)
@@ -166,7 +165,7 @@ bool selection_has_labels(struct selection *s, const struct profile *p, uint32_t
 	bool passed = true;
 
 	for (size_t i = 0; i < patterns->count && passed; i++)
-		passed = has_label(patterns, patterns->items[i], p, labels);
+		passed = has_label(patterns, label_pattern_parse(patterns->items[i]), p, labels);
 	s->asked[SELECT_LABEL] = true;
 	s->passed[SELECT_LABEL] |= passed;
 

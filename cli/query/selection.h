@@ -9,6 +9,9 @@ struct selection;
 
 int selection_new(const struct query *q, struct selection **ret);
 void selection_free(struct selection *s);
+DEFINE_CLEANUP(struct selection *, selection_free)
+
+bool selection_host_matches(const char *pattern, const char *host);
 
 /* Ask only about what some sample in the range has. */
 bool selection_has_thread(struct selection *s, const struct profile_thread *thread);

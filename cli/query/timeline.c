@@ -9,7 +9,6 @@
 
 struct timeline {
 	struct timeline_view view;
-	enum timeline_split split;
 	struct map series_by_thread;
 	struct timeline_series rest;
 	struct timeline_series series[TIMELINE_SERIES_MAX + 1];
@@ -46,10 +45,10 @@ int timeline_new(struct profile_range range, uint64_t step_ns, enum timeline_spl
 	CLEANUP(timeline_freep) struct timeline *t = calloc(1, sizeof(*t));
 	if (!t)
 		return -ENOMEM;
-	t->split = split;
 	t->rest = (struct timeline_series){ "other", "", 0, calloc(step_count, sizeof(uint64_t)) };
 	t->view = (struct timeline_view){
 		.range = range,
+		.split = split,
 		.step_ns = step_ns,
 		.step_count = step_count,
 		.recorded_ns = calloc(step_count, sizeof(uint64_t)),
@@ -116,6 +115,18 @@ static void add_span(const struct timeline_view *view, struct profile_range span
 	}
 }
 
+/* NULL when out of memory. */
+static struct timeline_series *series_of(struct timeline *t, const struct profile *p,
+                                         uint32_t thread)
+{
+	struct timeline_series *series = map_get(&t->series_by_thread, thread);
+
+	if (series)
+		return series;
+	series = find_series(t, name_series(t->view.split, profile_thread(p, thread)));
+	return series && map_put(&t->series_by_thread, thread, series) == 0 ? series : NULL;
+}
+
 int timeline_add(void *timeline, const struct profile *p, const struct profile_event *event)
 {
 	struct timeline *t = timeline;
@@ -124,12 +135,9 @@ int timeline_add(void *timeline, const struct profile *p, const struct profile_e
 	if (event->wall_ns < view->range.begin_ns || event->wall_ns >= view->range.end_ns)
 		return 0;
 
-	struct timeline_series *series = map_get(&t->series_by_thread, event->thread);
-	if (!series) {
-		series = find_series(t, name_series(t->split, profile_thread(p, event->thread)));
-		if (!series || map_put(&t->series_by_thread, event->thread, series) < 0)
-			return -ENOMEM;
-	}
+	struct timeline_series *series = series_of(t, p, event->thread);
+	if (!series)
+		return -ENOMEM;
 
 	/* A wait is spread over its length. The weight beyond that, which for a tick is all of
 	 * it, goes where the event began. */
@@ -142,6 +150,30 @@ int timeline_add(void *timeline, const struct profile *p, const struct profile_e
 	return 0;
 }
 
+struct profile_range timeline_range(const struct timeline *t)
+{
+	return t->view.range;
+}
+
+int timeline_add_total(struct timeline *t, const struct profile *p,
+                       const struct profile_event *event)
+{
+	struct timeline_series *series = series_of(t, p, event->thread);
+
+	if (!series)
+		return -ENOMEM;
+	series->total_ns += event->value.ns;
+	return 0;
+}
+
+bool timeline_add_step(struct timeline *t, size_t series, size_t step, uint64_t ns)
+{
+	if (series > t->view.series_count || step >= t->view.step_count)
+		return false;
+	(series < t->view.series_count ? &t->series[series] : &t->rest)->ns[step] += ns;
+	return true;
+}
+
 static int busiest_first(const void *left, const void *right)
 {
 	const struct timeline_series *a = left;
@@ -150,6 +182,23 @@ static int busiest_first(const void *left, const void *right)
 	if (a->total_ns != b->total_ns)
 		return a->total_ns > b->total_ns ? -1 : 1;
 	return strcmp(a->name, b->name);
+}
+
+const struct timeline_view *timeline_keep_busiest(struct timeline *t, size_t max_series)
+{
+	struct timeline_view *view = &t->view;
+
+	map_release(&t->series_by_thread);
+	qsort(t->series, view->series_count, sizeof(*t->series), busiest_first);
+	while (view->series_count > max_series) {
+		struct timeline_series *last = &t->series[--view->series_count];
+
+		for (size_t step = 0; step < view->step_count; step++)
+			t->rest.ns[step] += last->ns[step];
+		t->rest.total_ns += last->total_ns;
+		free(last->ns);
+	}
+	return view;
 }
 
 const struct timeline_view *timeline_finish(struct timeline *t, const struct profile *p,
@@ -161,15 +210,7 @@ const struct timeline_view *timeline_finish(struct timeline *t, const struct pro
 	for (size_t i = 0; i < summary->covered_count; i++)
 		add_span(view, summary->covered[i], view->recorded_ns);
 
-	qsort(t->series, view->series_count, sizeof(*t->series), busiest_first);
-	while (view->series_count > max_series) {
-		struct timeline_series *last = &t->series[--view->series_count];
-
-		for (size_t step = 0; step < view->step_count; step++)
-			t->rest.ns[step] += last->ns[step];
-		t->rest.total_ns += last->total_ns;
-		free(last->ns);
-	}
+	timeline_keep_busiest(t, max_series);
 	if (t->rest.total_ns) {
 		t->series[view->series_count++] = t->rest;
 		t->rest.ns = NULL;

@@ -27,6 +27,7 @@ struct timeline_series {
 
 struct timeline_view {
 	struct profile_range range;
+	enum timeline_split split;
 	uint64_t step_ns;
 	size_t step_count;              /* The last step may reach beyond the range. */
 	uint64_t *recorded_ns;          /* For each step, how long recording was on: 0 is a gap. */
@@ -47,6 +48,14 @@ DEFINE_CLEANUP(struct timeline *, timeline_free)
 
 /* A scan sink's event callback, whose userdata is the timeline. */
 int timeline_add(void *timeline, const struct profile *p, const struct profile_event *event);
+
+/* For a source of sums. It adds the totals of all series, keeps the busiest, and then adds their
+ * steps. The series after the last is the rest. timeline_add_step is false beyond either end. */
+struct profile_range timeline_range(const struct timeline *t);
+int timeline_add_total(struct timeline *t, const struct profile *p,
+                       const struct profile_event *event);
+const struct timeline_view *timeline_keep_busiest(struct timeline *t, size_t max_series);
+bool timeline_add_step(struct timeline *t, size_t series, size_t step, uint64_t ns);
 
 /* Call once, with the finished profile. Keeps max_series apart and sums the rest in one more. */
 const struct timeline_view *timeline_finish(struct timeline *t, const struct profile *p,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "cli/query/selection.h"
 
 struct ranked_value {
 	const char *value;
@@ -53,20 +54,23 @@ static void tally_thread(json_t *tallies, const struct profile_thread *thread, u
 	char pid[16];
 
 	snprintf(pid, sizeof(pid), "%u", thread->pid);
+	tally(tallies, "host", thread->host, ns);
 	tally(tallies, "unit", thread->unit, ns);
 	tally(tallies, "container", thread->container, ns);
 	tally(tallies, "comm", thread->process_name, ns);
-	tally(tallies, "pid", pid, ns);
+	tally(tallies, "pid", thread->pid != 0 ? pid : "", ns);
 }
 
 static void tally_labels(json_t *tallies, const struct profile *p, uint32_t set, uint64_t ns)
 {
-	for (; set; set = profile_label(p, set)->rest) {
-		const struct profile_label *label = profile_label(p, set);
+	for (uint32_t id = set; id; id = profile_label(p, id)->rest) {
+		const struct profile_label *label = profile_label(p, id);
 		CLEANUP(json_decrefp)
 		json_t *pair = json_sprintf("%s=%s", label->key, label->value);
 
-		if (pair)
+		/* A sample's own label hides the host's. */
+		if (pair &&
+		    strcmp(label_value(p, set, label->key, strlen(label->key)), label->value) == 0)
 			tally(tallies, "label", json_string_value(pair), ns);
 	}
 }
@@ -103,8 +107,8 @@ static json_t *busiest_values(json_t *values)
 
 json_t *choices_describe(const struct choices *c, const struct profile *p)
 {
-	json_t *tallies = json_pack("{s:{}, s:{}, s:{}, s:{}, s:{}}", "unit", "container", "comm",
-	                            "pid", "label");
+	json_t *tallies = json_pack("{s:{}, s:{}, s:{}, s:{}, s:{}, s:{}}", "host", "unit",
+	                            "container", "comm", "pid", "label");
 
 	for (uint32_t id = 1; id < c->threads.count; id++)
 		tally_thread(tallies, profile_thread(p, id), c->threads.ns[id]);

@@ -96,17 +96,20 @@ static json_t *describe_series(const struct timeline_view *view)
 	return MOVE_PTR(all);
 }
 
-static json_t *describe_formats(void)
+static json_t *describe_formats(const struct source *source)
 {
 	json_t *all = json_array();
 
 	for (const struct format *const *format = formats; *format; format++)
-		json_array_append_new(all, json_pack("{s:s, s:s}", "name", (*format)->name,
-		                                     "extension", (*format)->extensions[0]));
+		if (!source->is_fleet || !(*format)->needs_events)
+			json_array_append_new(all,
+			                      json_pack("{s:s, s:s}", "name", (*format)->name,
+			                                "extension", (*format)->extensions[0]));
 	return all;
 }
 
-static int send_overview(struct exchange *x, struct overview *overview, const struct profile *p)
+static int send_overview(const struct source *source, struct exchange *x, struct overview *overview,
+                         const struct profile *p)
 {
 	const struct timeline_view *view = timeline_finish(overview->timeline, p, SERIES_MAX);
 	CLEANUP(json_decrefp)
@@ -118,7 +121,7 @@ static int send_overview(struct exchange *x, struct overview *overview, const st
 		(json_int_t)(view->step_ns / NS_PER_MS), "utcOffsetMinutes",
 		graph_utc_offset_minutes(view->range.end_ns), "recordedNs",
 		describe_steps(view, view->recorded_ns), "series", describe_series(view), "choices",
-		choices_describe(&overview->choices, p), "formats", describe_formats());
+		choices_describe(&overview->choices, p), "formats", describe_formats(source));
 
 	if (!reply || exchange_open_body(x, false) < 0 ||
 	    json_dumpf(reply, x->body, JSON_COMPACT) < 0)
@@ -131,7 +134,6 @@ int route_timeline(struct source *source, struct exchange *x)
 	CLEANUP(query_release) struct query query = { 0 };
 	CLEANUP(overview_release) struct overview overview = { 0 };
 	CLEANUP(scan_freep) struct scan *scan = NULL;
-	const struct scan_sink sink = { .event = add_event, .userdata = &overview };
 	enum timeline_split split = TIMELINE_BY_SERVICE;
 
 	int r = read_split(x, &split);
@@ -149,7 +151,14 @@ int route_timeline(struct source *source, struct exchange *x)
 		step_ns = MAX(step_ns, NS_PER_S);
 
 	r = timeline_new(range, step_ns, split, &overview.timeline);
-	if (r >= 0)
-		r = source_scan(source, x, &query, &sink, &scan);
-	return r < 0 ? r : send_overview(x, &overview, scan_profile(scan));
+	if (r < 0)
+		return r;
+
+	const struct scan_sink sink = {
+		.event = add_event,
+		.userdata = &overview,
+		.sums = { .timeline = overview.timeline, .series_max = SERIES_MAX, .owners = true },
+	};
+	r = source_scan(source, x, &query, &sink, &scan);
+	return r < 0 ? r : send_overview(source, x, &overview, scan_profile(scan));
 }

@@ -8,6 +8,7 @@
 #include "base/parse.h"
 #include "cli/analysis/stable.h"
 #include "cli/client.h"
+#include "cli/fleet/answer.h"
 #include "cli/formats/render.h"
 #include "cli/web/flamegraph.h"
 #include "cli/web/routes.h"
@@ -78,11 +79,29 @@ static int select_side(struct source *source, struct exchange *x, bool baseline,
 	return 0;
 }
 
-/* Ranges of different lengths, or with gaps, compare by their rates. */
-static double baseline_scale(const struct graph *graph)
+/* Whether the baseline leaves out a value of a label that the shown side selects. */
+static bool is_the_rest(const struct query *baseline, const struct query *shown)
 {
-	uint64_t shown_ns = profile_summary(graph->shown.profile)->covered_ns;
-	uint64_t baseline_ns = profile_summary(graph->baseline.profile)->covered_ns;
+	for (size_t i = 0; i < baseline->labels.count; i++) {
+		struct label_pattern rest = label_pattern_parse(baseline->labels.items[i]);
+		struct label_pattern wanted = { rest.key, rest.key_len, NULL, false };
+
+		for (size_t j = 0; rest.negated && j < shown->labels.count; j++)
+			if (label_patterns_go_together(wanted,
+			                               label_pattern_parse(shown->labels.items[j])))
+				return true;
+	}
+	return false;
+}
+
+/* Ranges of different lengths, or with gaps, compare by their rates. A canary and the rest compare
+ * by their shares. */
+static double baseline_scale(const struct graph *graph, bool by_share)
+{
+	const struct profile_summary *shown = profile_summary(graph->shown.profile);
+	const struct profile_summary *baseline = profile_summary(graph->baseline.profile);
+	uint64_t shown_ns = by_share ? shown->total.ns : shown->covered_ns;
+	uint64_t baseline_ns = by_share ? baseline->total.ns : baseline->covered_ns;
 
 	return shown_ns && baseline_ns ? (double)shown_ns / (double)baseline_ns : 1;
 }
@@ -101,7 +120,8 @@ static int send_graph(struct source *source, struct exchange *x,
 		r = select_side(source, x, true, &baseline, &graph.baseline);
 		if (r < 0)
 			return r;
-		graph.baseline_scale = baseline_scale(&graph);
+		graph.baseline_scale =
+			baseline_scale(&graph, is_the_rest(&baseline.query, &shown.query));
 	}
 
 	r = exchange_open_body(x, false);
@@ -152,6 +172,8 @@ int route_download(struct source *source, struct exchange *x)
 	const struct format *format = name ? format_by_name(name) : NULL;
 	if (!format)
 		return refuse_format(x);
+	if (source->is_fleet && format->needs_events)
+		return exchange_refuse(x, MHD_HTTP_BAD_REQUEST, FLEET_HAS_NO_EVENTS, format->name);
 
 	int r = source_read_query(source, x, false, &query);
 	if (r < 0)
@@ -192,10 +214,10 @@ int route_pprof(struct source *source, struct exchange *x)
 	const char *text = exchange_argument(x, "seconds");
 	uint64_t seconds = PPROF_DEFAULT_SECONDS;
 
-	if (source->path_count)
-		return exchange_refuse(
-			x, MHD_HTTP_NOT_FOUND,
-			"This server shows recordings. Use /api/download?format=pprof.");
+	if (source->path_count || source->is_fleet)
+		return exchange_refuse(x, MHD_HTTP_NOT_FOUND,
+		                       "This server shows %s. Use /api/download?format=pprof.",
+		                       source->is_fleet ? "a fleet" : "recordings");
 	if (text && parse_integer(text, 1, PPROF_MAX_SECONDS, &seconds) < 0)
 		return exchange_refuse(x, MHD_HTTP_BAD_REQUEST,
 		                       "seconds must be a whole number from 1 to %d, not '%s'.",

@@ -81,8 +81,22 @@ handle_request(void *server, struct MHD_Connection *connection, const char *path
 	return exchange_send(&x);
 }
 
-int server_start(const struct access *access, char *const *paths, size_t path_count,
-                 struct server **ret)
+static int open_fleet(struct source *source, const struct fleet_options *fleet)
+{
+	source->is_fleet = true;
+	for (size_t i = 0; i < SOURCE_SCANS_MAX; i++) {
+		struct fleet_client *client = NULL;
+
+		int r = fleet_client_new(fleet, &client);
+		if (r < 0)
+			return r;
+		source->fleet_clients[i] = client;
+	}
+	return 0;
+}
+
+int server_start(const struct access *access, const struct fleet_options *fleet, char *const *paths,
+                 size_t path_count, struct server **ret)
 {
 	CLEANUP(closep) int listen_fd = access->listener->fd;
 	CLEANUP(server_freep) struct server *s = calloc(1, sizeof(*s));
@@ -96,6 +110,9 @@ int server_start(const struct access *access, char *const *paths, size_t path_co
 	s->source.stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (s->source.stop_fd < 0)
 		return -errno;
+	int r = fleet->http.url ? open_fleet(&s->source, fleet) : 0;
+	if (r < 0)
+		return r;
 
 	/* A thread for each connection lets queries, and the wait for a pprof profile, block. */
 	s->daemon = MHD_start_daemon(
@@ -118,6 +135,8 @@ void server_free(struct server *s)
 		eventfd_write(s->source.stop_fd, 1);
 		MHD_stop_daemon(s->daemon);
 	}
+	for (size_t i = 0; i < SOURCE_SCANS_MAX; i++)
+		fleet_client_free(s->source.fleet_clients[i]);
 	closep(&s->source.stop_fd);
 	sem_destroy(&s->source.scan_slots);
 	free(s);

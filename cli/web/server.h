@@ -1,14 +1,15 @@
 /* server.h - the HTTP server of `profctl serve`, which runs on threads of its own. */
 #pragma once
 
+#include "cli/fleet/client.h"
 #include "cli/web/access.h"
 
 struct server;
 
-/* Serves the recordings, or the history if there are none. It takes over the socket of the
- * access's listener; the arguments must outlive it. */
-int server_start(const struct access *access, char *const *paths, size_t path_count,
-                 struct server **ret);
+/* Serves the fleet if it has a URL, else the recordings, else the history. It takes over the
+ * socket of the access's listener; the arguments must outlive it. */
+int server_start(const struct access *access, const struct fleet_options *fleet, char *const *paths,
+                 size_t path_count, struct server **ret);
 
 /* Stops, once the queries that are running have ended. */
 void server_free(struct server *s);

@@ -105,13 +105,31 @@ static int take_scan_slot(struct source *source, const struct exchange *x)
 	return -ECONNABORTED;
 }
 
+/* Whoever has a slot finds a client, though perhaps not on the first round. */
+static int feed_fleet(struct source *source, struct scan *scan)
+{
+	for (size_t i = 0;; i = (i + 1) % SOURCE_SCANS_MAX) {
+		struct fleet_client *client = atomic_exchange(&source->fleet_clients[i], NULL);
+
+		if (client) {
+			int r = scan_fleet(scan, client);
+
+			atomic_store(&source->fleet_clients[i], client);
+			return r;
+		}
+	}
+}
+
 int source_feed(struct source *source, struct exchange *x, struct scan *scan)
 {
 	int r = take_scan_slot(source, x);
 	if (r < 0)
 		return r;
-	r = scan_sources(scan, source->paths, source->path_count);
+	r = source->is_fleet ? feed_fleet(source, scan)
+	                     : scan_sources(scan, source->paths, source->path_count);
 	sem_post(&source->scan_slots);
+	if (r < 0 && source->is_fleet)
+		return exchange_refuse(x, MHD_HTTP_BAD_GATEWAY, "%s", scan_error(scan));
 	return r < 0 ? source_refuse(x, scan, r) : 0;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <semaphore.h>
+#include <stdatomic.h>
 
 #include "cli/query/scan.h"
 #include "cli/web/exchange.h"
@@ -12,8 +13,11 @@
 #define SOURCE_SCANS_MAX 2
 
 struct source {
-	char *const *paths; /* Recordings; with none, the history. */
+	char *const *paths; /* Recordings; with none, the fleet or else the history. */
 	size_t path_count;
+	/* All NULL, or a client for each scan that may run. A scan takes one out while it does. */
+	_Atomic(struct fleet_client *) fleet_clients[SOURCE_SCANS_MAX];
+	bool is_fleet;
 	sem_t scan_slots;
 	int stop_fd; /* Becomes readable when the server is to end. */
 };

@@ -1,4 +1,6 @@
-"""Starts Debian's ClickHouse on loopback: one server, or 2 shards by 2 replicas with ZooKeeper."""
+"""Starts Debian's ClickHouse on loopback: one server, or 2 shards by 2 replicas with ZooKeeper.
+
+CurrentEngine is one server of a recent version."""
 
 import contextlib
 import http.client
@@ -13,10 +15,12 @@ import urllib.parse
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from .machine import ROOT
 from .processes import kill_group, popen, run, wait_for
 
 SERVER = Path("/usr/sbin/clickhouse-server")
 JARS = Path("/usr/share/java")
+CHDB = ROOT / "tests/readers/node_modules/chdb"
 CLUSTER = "fleet"
 START_TIMEOUT_S = 120
 
@@ -33,8 +37,7 @@ CONFIG = """<yandex>
 </yandex>"""
 
 USERS = """<yandex>
-<profiles><default><background_pool_size>4</background_pool_size>
-<background_schedule_pool_size>4</background_schedule_pool_size></default></profiles>
+<profiles><default>{profile}</default></profiles>
 <quotas><default/></quotas>
 <users><default><password>{password}</password><networks><ip>127.0.0.1</ip></networks>
 <profile>default</profile><quota>default</quota></default></users>
@@ -123,10 +126,11 @@ class Service:
 
 class ClickHouse(Service):
     """One server, at url. The password is that of the user "default". With tls, certificate is the
-    file that a client must trust."""
+    file that a client must trust. The settings are that user's."""
 
-    def __init__(self, password="", tls=False):
+    def __init__(self, password="", tls=False, settings=None):
         super().__init__()
+        self.settings = settings or {}
         self.password = password
         self.native_port = free_port()
         self.certificate = self.directory / "certificate.pem" if tls else None
@@ -147,7 +151,10 @@ class ClickHouse(Service):
         scheme = self.url.partition(":")[0]
         config = CONFIG.format(scheme=scheme, more=self.more_config, **vars(self))
         (self.directory / "config.xml").write_text(config)
-        (self.directory / "users.xml").write_text(USERS.format(password=escape(self.password)))
+        settings = {"background_pool_size": 4, "background_schedule_pool_size": 4, **self.settings}
+        profile = "".join(f"<{name}>{value}</{name}>" for name, value in settings.items())
+        users = USERS.format(password=escape(self.password), profile=profile)
+        (self.directory / "users.xml").write_text(users)
         super().launch()
 
     def answers(self):
@@ -181,6 +188,13 @@ class ClickHouse(Service):
                 self.sql(f"DROP DATABASE `{name}`")
 
 
+class CurrentEngine(ClickHouse):
+    """The engine that the npm package chdb embeds, behind tests/readers/chdb-server.mjs."""
+
+    def command(self):
+        return ["node", ROOT / "tests/readers/chdb-server.mjs", self.port, self.directory]
+
+
 class ZooKeeper(Service):
     def command(self):
         jars = ("zookeeper", "slf4j-nop")
@@ -210,9 +224,13 @@ class Cluster(contextlib.ExitStack):
     """While entered: shards[SHARD][REPLICA] are ClickHouse servers, which know each other as the
     cluster CLUSTER and have the macros {shard} and {replica}."""
 
+    def __init__(self, settings=None):
+        super().__init__()
+        self.settings = settings
+
     def __enter__(self):
         self.zookeeper = ZooKeeper()
-        self.shards = [[ClickHouse(), ClickHouse()], [ClickHouse(), ClickHouse()]]
+        self.shards = [[ClickHouse(settings=self.settings) for _ in range(2)] for _ in range(2)]
         self.members = [member for shard in self.shards for member in shard]
         for service in (self.zookeeper, *self.members):
             self.callback(service.close)
@@ -256,8 +274,8 @@ class Cluster(contextlib.ExitStack):
     def sync(self):
         """Waits until each replica that is up has all that its shard has."""
         for member in filter(lambda member: member.process, self.members):
-            writable = "SELECT countIf(is_readonly) FROM system.replicas"
-            wait_for(lambda: member.sql(writable) == "0", "a replica to rejoin", START_TIMEOUT_S)
+            behind = "SELECT countIf(is_readonly OR absolute_delay > 30) FROM system.replicas"
+            wait_for(lambda: member.sql(behind) == "0", "a replica to rejoin", START_TIMEOUT_S)
             for database, table in member.rows("SELECT database, table FROM system.replicas"):
                 member.sql(f"SYSTEM SYNC REPLICA `{database}`.`{table}`")
 

@@ -6,6 +6,7 @@ import urllib.parse
 import pytest
 
 from harness import profctl
+from harness.fleet import WHOLE, push, write_history
 from harness.recordings import START, loss, samples, write_recording
 from harness.server import Server
 
@@ -270,6 +271,29 @@ def test_one_click_compares_with_the_time_before(page, server):
     page.open(f"{server.url}#label=version%3D2")
     page.type("#filter-baseline-label", "version=1\n")
     assert page.texts("#functions tbody tr")[0] == "compress+16.0 s+16.0 s"
+
+
+@pytest.mark.parametrize("where", ["history", "fleet"])
+def test_one_choice_compares_a_canary_with_the_rest(page, sandbox, spawn, request, where):
+    paths, options = write_history(sandbox.state_dir), ()
+    if where == "fleet":
+        options = ("--fleet", request.getfixturevalue("clickhouse").url)
+        push(request.getfixturevalue("clickhouse"), *paths)
+    page.open(f"{Server(spawn, *options).url}#since={WHOLE[1]}&until={WHOLE[3]}")
+
+    page.click("#versus-rest option", "track=canary")
+    assert page.texts(".chip") == ["Labeltrack=canary", "Baselinetrack!=canary"]
+    assert page.texts(FUNCTIONS)[0] == "compress"
+    assert "scaled ×0.6" in page.text("#summary")
+
+    page.click("#compare")
+    page.click(".chip")
+    assert "compress" in page.texts(FUNCTIONS)
+    assert len(page.texts("#choices-host option")) == 3
+    page.type("#filter-host", "web*\n")
+    assert page.texts(".chip") == ["Hostweb*"]
+    assert "compress" not in page.texts(FUNCTIONS) != []
+    assert ("jfr.jfr" in page.texts("#downloads a")) == (where == "history")
 
 
 def test_filters_narrow_the_view_and_the_downloads(page, server):

@@ -26,6 +26,7 @@ import { formatInstant } from "./units.js";
 
 /** The selectors that the page offers, with their titles. */
 export const SELECTORS = {
+  host: "Host",
   unit: "Unit",
   container: "Container",
   comm: "Process",
@@ -73,8 +74,13 @@ export function selectionQuery(state, range) {
   return new URLSearchParams([...selectors, ...Object.entries(rangeOptions(range))]);
 }
 
+/** @param {string} label KEY=VALUE or KEY!=VALUE */
+export function labelKey(label) {
+  return label.split(/!?=/, 1)[0];
+}
+
 /**
- * The baseline is the selection with another range, or with another value of one label.
+ * The baseline is the selection with another range, or with other values of one label.
  * @param {URLSearchParams} state
  * @param {TimeRange} range
  */
@@ -84,7 +90,7 @@ export function profileQuery(state, range) {
   const label = state.get("baseline-label");
   if (!baselineRange && !label) return query;
 
-  const replaced = label?.slice(0, label.indexOf("=") + 1);
+  const replaced = label && `${labelKey(label)}=`;
   for (const [key, value] of selectionQuery(state, baselineRange ?? range))
     if (!(replaced && key === "label" && value.startsWith(replaced)))
       query.append(`baseline-${key}`, value);

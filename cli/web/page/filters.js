@@ -1,6 +1,6 @@
 // filters.js - the controls that choose which samples to show, and the chips that undo them.
 
-import { SELECTORS } from "./api.js";
+import { labelKey, SELECTORS } from "./api.js";
 import { byId, make, typed } from "./dom.js";
 import { changeState, onStateChange, readState } from "./state.js";
 
@@ -55,6 +55,15 @@ function chip(key, title, value) {
   return make("button", properties, make("small", {}, title), value);
 }
 
+/** @param {string} label KEY=VALUE */
+function compareWithRest(label) {
+  const others = readState()
+    .getAll("label")
+    .filter((other) => labelKey(other) !== labelKey(label));
+  const rest = label.replace("=", "!=");
+  changeState({ label: [...others, label], "baseline-label": rest, baseline: "", zoom: "" });
+}
+
 function renderFilters() {
   const state = readState();
   const chips = Object.entries(CHIPS).flatMap(([key, title]) =>
@@ -88,6 +97,11 @@ export function startFilters() {
     const select = typed(key, HTMLSelectElement);
     select.onchange = () => changeState({ [key]: select.value });
   }
+  const versusRest = typed("versus-rest", HTMLSelectElement);
+  versusRest.onchange = () => {
+    compareWithRest(versusRest.value);
+    versusRest.value = "";
+  };
   onStateChange(renderFilters);
   renderFilters();
 }
@@ -103,4 +117,11 @@ export function offerChoices({ choices }) {
     if (readState().has(key) && list.hasChildNodes()) continue;
     list.replaceChildren(...(choices[key] ?? []).map((value) => make("option", { value })));
   }
+
+  const labels = [...byId("choices-label").querySelectorAll("option")].map(({ value }) => value);
+  byId("versus-rest").hidden = labels.length === 0;
+  byId("versus-rest").replaceChildren(
+    make("option", { value: "" }, "Label versus the rest…"),
+    ...labels.sort().map((value) => make("option", { value }, value)),
+  );
 }

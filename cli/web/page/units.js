@@ -23,7 +23,8 @@ export function formatDuration(ns) {
 
 /** @param {number} ns */
 export function formatChange(ns) {
-  return (ns > 0 ? "+" : ns < 0 ? "−" : "") + formatDuration(Math.abs(ns));
+  if (Math.abs(ns) < 0.5) return "0"; // What is left of a scaled total that equals the other.
+  return (ns > 0 ? "+" : "−") + formatDuration(Math.abs(ns));
 }
 
 /**

@@ -1,0 +1,75 @@
+/* reading.c - runs the statements of a query on the fleet, and bounds their answers. */
+#include "cli/fleet/reading.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+#define ANSWER_MAX_BYTES ((size_t)1 << 30)
+
+/* A server or a user's profile may be set to answer with whatever it has. A total that lacks a
+ * shard, or stopped at a limit, would look like any other. */
+#define WHOLE_ANSWERS                                                                              \
+	"skip_unavailable_shards=0&fallback_to_stale_replicas_for_distributed_queries=0"           \
+	"&max_replica_delay_for_distributed_queries=60&read_overflow_mode=throw"                   \
+	"&group_by_overflow_mode=throw&set_overflow_mode=throw&transfer_overflow_mode=throw"       \
+	"&sort_overflow_mode=throw&timeout_overflow_mode=throw&result_overflow_mode=throw"
+#define LONG_LISTS                                                                                 \
+	"max_query_size=33554432&max_ast_elements=4000000&max_expanded_ast_elements=4000000"
+
+struct bounded_rows {
+	struct fleet_reading *reading;
+	const char *what;
+	size_t rows_left;
+	size_t bytes;
+	fleet_row_fn *row;
+	void *userdata;
+};
+
+uint64_t fleet_slot_of(uint64_t wall_ns)
+{
+	return wall_ns / NS_PER_S / FLEET_SLOT_S * FLEET_SLOT_S;
+}
+
+void fleet_append(struct buffer *sql, const struct buffer *other)
+{
+	sql->failed |= other->failed;
+	if (other->len > 0)
+		buffer_printf(sql, "%s", (const char *)other->data);
+}
+
+int fleet_refuse_size(struct fleet_reading *f, const char *what)
+{
+	return fleet_fail(f->client, -E2BIG,
+	                  "%s has too many %s for one query. Try a shorter range, more selectors "
+	                  "or fewer keys for --by.",
+	                  fleet_url(f->client), what);
+}
+
+static int take_row(void *userdata, struct cursor *row)
+{
+	struct bounded_rows *b = userdata;
+
+	if (b->rows_left == 0 || b->bytes > ANSWER_MAX_BYTES)
+		return fleet_refuse_size(b->reading, b->what);
+
+	int r = b->row(b->userdata, row);
+	if (!row->failed) {
+		b->rows_left--;
+		b->bytes += row->pos;
+	}
+	return r;
+}
+
+int fleet_read(struct fleet_reading *f, struct buffer *sql, const char *what, size_t rows_max,
+               fleet_row_fn *row, void *userdata)
+{
+	struct bounded_rows bounded = { f, what, rows_max, 0, row, userdata };
+
+	buffer_printf(sql, " LIMIT %zu", rows_max + 1);
+	if (sql->failed)
+		return -ENOMEM;
+	sql->len = 0;
+	fleet_set_settings(f->client, WHOLE_ANSWERS "&" LONG_LISTS);
+	return fleet_select(f->client, (const char *)sql->data, take_row, &bounded);
+}

@@ -1,0 +1,36 @@
+/* reading.h - what the parts that answer one query from the fleet share. */
+#pragma once
+
+#include "base/clock.h"
+#include "cli/fleet/schema.h"
+#include "cli/query/scan.h"
+
+#define FLEET_SLOT_NS (FLEET_SLOT_S * NS_PER_S)
+
+struct fleet_reading {
+	struct fleet_client *client;
+	const struct query *query;
+	const struct scan_sink *sink;
+	struct profile *profile;
+	bool wall;
+	struct profile_range range; /* The query's, with both ends, and within DateTime's. */
+
+	/* Conditions in SQL. */
+	struct buffer in_range; /* Rows of sample_rows that the range and the event select. */
+	struct buffer hosts;    /* Rows of any table that --host selects. */
+	struct buffer selected; /* Rows of sample_rows that all but --grep select. */
+};
+
+/* The start of the slot that holds this time, in seconds. */
+uint64_t fleet_slot_of(uint64_t wall_ns);
+
+/* Appends other, or its failure. */
+void fleet_append(struct buffer *sql, const struct buffer *other);
+
+/* Runs the SELECT in sql, which has no LIMIT, and empties sql. An answer of more than rows_max
+ * rows, or more than a gigabyte, is refused; what says what the rows are. */
+int fleet_read(struct fleet_reading *f, struct buffer *sql, const char *what, size_t rows_max,
+               fleet_row_fn *row, void *userdata);
+
+/* Sets the message for an answer that is too large to hold, and returns -E2BIG. */
+int fleet_refuse_size(struct fleet_reading *f, const char *what);
