@@ -89,6 +89,14 @@ int block_create(const struct agent_settings *settings, const struct agent_runti
 	if (!memory)
 		return -errno;
 
+	/* Under strict overcommit, the first store could get SIGBUS. */
+	for (size_t offset = 0; offset < AGENT_HEADER_BYTES; offset += PAGE_BYTES) {
+		if (!page_is_readable((uintptr_t)memory + offset)) {
+			munmap(memory, BLOCK_BYTES);
+			return -ENOMEM;
+		}
+	}
+
 	struct agent_header *header = (struct agent_header *)memory;
 	header->magic = AGENT_MAGIC;
 	header->version = AGENT_VERSION;

@@ -20,6 +20,8 @@ struct block {
 	_Atomic uint64_t outgrown_ns; /* When this lap of the ring passed its usual end. */
 	_Atomic uint64_t samples;
 	_Atomic uint64_t runtime_samples;
+	_Atomic uint32_t ring_backed; /* How many of its first bytes have memory behind them. */
+	_Atomic uint32_t names_backed;
 	_Atomic uint32_t names_used;
 	_Atomic uint32_t name_slots[BLOCK_NAME_SLOTS]; /* A hash table of name ids. */
 };

@@ -1,6 +1,7 @@
 /* block_sigsafe.c - writes names and answers to the shared block, from any number of handlers. */
 #include "agentlib/block.h"
 
+#include "agentlib/system.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/macros.h"
@@ -11,6 +12,16 @@
  * process at the host's low rate never touches, or pays for, the rest of the ring. */
 #define USUAL_LAP_BYTES (256 << 10)
 #define LONG_LAP_NS (4 * NS_PER_S)
+
+/* A memfd's page is charged at its first touch. With vm.overcommit_memory=2 that can be refused,
+ * and a store would then get SIGBUS. */
+static bool back(const uint8_t *start, _Atomic uint32_t *backed, size_t bytes)
+{
+	for (uint32_t known = *backed; known < bytes; *backed = known += PAGE_BYTES)
+		if (!page_is_readable((uintptr_t)start + known))
+			return false;
+	return true;
+}
 
 static uint64_t hash_text(uint64_t hash, const char *text, size_t len)
 {
@@ -43,7 +54,8 @@ static uint32_t add_entry(struct block *block, const struct block_name *name)
 	uint32_t id = block->names_used;
 
 	do {
-		if (room > BLOCK_NAMES_BYTES - id)
+		if (room > BLOCK_NAMES_BYTES - id ||
+		    !back(block->names, &block->names_backed, id + room))
 			return 0;
 	} while (!atomic_compare_exchange_weak(&block->names_used, &id, id + room));
 
@@ -93,7 +105,10 @@ static void write_record(struct block *block, struct agent_answer_record *record
                          const struct agent_answer_frame *frames)
 {
 	size_t frame_bytes = agent_answer_frame_bytes(record);
+	size_t end = record->position % BLOCK_RING_BYTES + sizeof(*record) + frame_bytes;
 
+	if (!back(block->ring, &block->ring_backed, MIN(end, BLOCK_RING_BYTES)))
+		return;
 	record->checksum = agent_answer_checksum(record, frames);
 	if (frame_bytes)
 		copy_to_ring(block, record->position + sizeof(*record), frames, frame_bytes);

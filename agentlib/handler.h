@@ -7,9 +7,9 @@
 #include "agentlib/profd.h"
 #include "proto/agent_block.h"
 
-/* What the handler needs of an alternate stack, beyond the kernel's signal frame. It moves to
+/* What the handler needs of an alternate stack, beyond the kernel's signal frames. It moves to
  * the thread's own stack for more. */
-#define HANDLER_STACK_BYTES 2048
+#define HANDLER_STACK_BYTES 768
 
 /* Never changed once the handler can see it. */
 struct handler_runtime {

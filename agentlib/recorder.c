@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/prctl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -25,6 +26,7 @@
 #define SYS_close_range 436
 #endif
 
+/* In shared memory, through which the children report. */
 struct command {
 	char program[PATH_MAX];
 	char pid[16];
@@ -35,6 +37,7 @@ struct command {
 	int stdout_fd; /* -1 for /dev/null, like stderr_fd. */
 	int stderr_fd;
 	char *stacks;
+	bool needs_keeper;
 	pid_t pid_started;
 	int error;
 };
@@ -156,7 +159,7 @@ static void build_environment(struct command *command)
 				command->envp[count++] = *entry;
 }
 
-/* This and start_orphan share the suspended caller's memory, so they use raw system calls. */
+/* This and start_profctl may share the suspended caller's memory, so they use raw system calls. */
 static int exec_profctl(void *argument)
 {
 	struct command *command = argument;
@@ -173,6 +176,7 @@ static int exec_profctl(void *argument)
 		RAW_SYSCALL(SYS_dup2, fds[i], i);
 	RAW_SYSCALL(SYS_close_range, CONTROL_FD + 1, ~0U, 0);
 
+	command->pid_started = (pid_t)RAW_SYSCALL(SYS_getpid);
 	RAW_SYSCALL(SYS_setsid);
 	for (int signal = 1; signal < _NSIG; signal++)
 		RAW_SYSCALL(SYS_rt_sigaction, signal, default_action, NULL, KERNEL_SIGSET_BYTES);
@@ -183,34 +187,54 @@ static int exec_profctl(void *argument)
 	return 1;
 }
 
-static int start_orphan(void *argument)
+static int start_profctl(void *argument)
 {
 	struct command *command = argument;
+	const bool is_keeper = command->needs_keeper;
+	pid_t child = clone(exec_profctl, command->stacks + SPAWN_STACK_BYTES,
+	                    CLONE_VM | CLONE_VFORK | SIGCHLD, command);
 
-	command->pid_started = clone(exec_profctl, command->stacks + SPAWN_STACK_BYTES,
-	                             CLONE_VM | CLONE_VFORK | SIGCHLD, command);
-	if (command->pid_started < 0)
+	if (child < 0) {
 		command->error = -EAGAIN;
+	} else if (is_keeper) {
+		RAW_SYSCALL(SYS_close_range, 0, ~0U, 0);
+		RAW_SYSCALL(SYS_wait4, child, NULL, 0, NULL);
+	}
 	return 0;
 }
 
+/* Such a program would become an orphan's parent, and might wait for it for ever. */
+static bool adopts_orphans(void)
+{
+	int is_subreaper = 0;
+
+	RAW_SYSCALL(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
+	return is_subreaper || getpid() == 1;
+}
+
 /* The child in between has no exit signal, so the program sees no SIGCHLD and its wait finds
- * nothing. Nor do its fork handlers run. */
-static int spawn(struct command *command)
+ * nothing. Nor do its fork handlers run. One that stays, as a keeper, gets memory of its own: it
+ * retains privileges that the program may give up. */
+static int spawn(struct recorder *recorder, struct command *command)
 {
 	const uint64_t all_signals = ~UINT64_C(0);
 	uint64_t old_mask = 0;
 
+	command->needs_keeper = adopts_orphans();
 	command->stacks = mmap(NULL, 2 * SPAWN_STACK_BYTES, PROT_READ | PROT_WRITE,
 	                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	if (command->stacks == MAP_FAILED)
 		return -errno;
+	if (recorder->keeper)
+		RAW_SYSCALL(SYS_wait4, MOVE_VALUE(recorder->keeper, 0), NULL, __WCLONE | WNOHANG);
 
 	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &old_mask, KERNEL_SIGSET_BYTES);
-	pid_t child = clone(start_orphan, command->stacks + 2 * SPAWN_STACK_BYTES,
-	                    CLONE_VM | CLONE_VFORK, command);
+	pid_t child = clone(start_profctl, command->stacks + 2 * SPAWN_STACK_BYTES,
+	                    command->needs_keeper ? 0 : CLONE_VM | CLONE_VFORK, command);
 	if (child < 0)
 		command->error = -errno;
+	else if (command->needs_keeper)
+		recorder->keeper = child;
 	else
 		RAW_SYSCALL(SYS_wait4, child, NULL, __WALL, NULL);
 	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &old_mask, NULL, KERNEL_SIGSET_BYTES);
@@ -272,28 +296,47 @@ static int launch(struct recorder *recorder, struct command *command, const char
 	bool to_stdout = path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
 	command->control_fd = control;
 	command->stdout_fd = to_stdout ? STDOUT_FILENO : stream;
-	return spawn(command);
+	return spawn(recorder, command);
+}
+
+static int run_command(struct recorder *recorder, struct command *command,
+                       const struct agent_options *options, const char *path, bool leaf)
+{
+	if (!find_profctl(command))
+		return -ENOENT;
+	command->stderr_fd = options->quiet ? -1 : STDERR_FILENO;
+	build_arguments(command, options, path, leaf);
+	build_environment(command);
+
+	int r = launch(recorder, command, path);
+	if (r == 0)
+		r = read_news(recorder->control.fd, START_TIMEOUT_NS);
+	if (r < 0)
+		return r;
+	if (r != 'R')
+		return command->error ? command->error : -ECONNREFUSED;
+	recorder->pid = command->pid_started;
+	return 0;
 }
 
 int recorder_start(struct recorder *recorder, const struct agent_options *options, const char *path,
                    bool leaf)
 {
-	struct command command = { .stderr_fd = options->quiet ? -1 : STDERR_FILENO };
+	if (system_children_change_namespace())
+		return -EXDEV;
 
-	if (!find_profctl(&command))
-		return -ENOENT;
-	build_arguments(&command, options, path, leaf);
-	build_environment(&command);
+	struct command *command = mmap(NULL, sizeof(*command), PROT_READ | PROT_WRITE,
+	                               MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (command == MAP_FAILED)
+		return -errno;
 
-	int r = launch(recorder, &command, path);
-	if (r == 0)
-		r = read_news(recorder->control.fd, START_TIMEOUT_NS);
-	if (r != 'R') {
+	int r = run_command(recorder, command, options, path, leaf);
+	munmap(command, sizeof(*command));
+	if (r < 0) {
 		recorder_forget(recorder);
-		return r < 0 ? r : -ECONNREFUSED;
+		return r;
 	}
 
-	recorder->pid = command.pid_started;
 	(void)snprintf(recorder->stat_path, sizeof(recorder->stat_path), "/proc/%d/stat",
 	               recorder->pid);
 	recorder->start_ticks = read_start_ticks(recorder->stat_path);

@@ -22,13 +22,15 @@ struct recorder {
 	pid_t pid;
 	char stat_path[32];
 	unsigned long long start_ticks; /* Tells that pid from a later one. */
+	pid_t keeper;                   /* profctl's parent, if it must not be an orphan. */
 	struct held_fd control;
 	struct held_fd stream;
 };
 
 /* Records to path, or if that is NULL, to recorder->stream in the format profd. Returns once
- * sampling has begun. -ENOENT means that there is no profctl, and -ECONNREFUSED that it could
- * not record, and has said why unless options->quiet. */
+ * sampling has begun. -ENOENT means that there is no profctl, -EXDEV that it would be born in
+ * another PID namespace, and -ECONNREFUSED that it could not record, and has said why unless
+ * options->quiet. */
 int recorder_start(struct recorder *recorder, const struct agent_options *options, const char *path,
                    bool leaf);
 

@@ -102,8 +102,9 @@ static void describe_process(void)
 
 	registration->handler = (uintptr_t)handler_answer;
 	registration->context_offset = context_offset();
+	/* If a signal of the program's is delivered just ahead of ours, its frame lies above. */
 	registration->altstack_bytes =
-		(uint32_t)(frame_bytes ? frame_bytes : LARGEST_SIGNAL_FRAME_BYTES) +
+		2 * (uint32_t)(frame_bytes ? frame_bytes : LARGEST_SIGNAL_FRAME_BYTES) +
 		HANDLER_STACK_BYTES;
 	registration->seccomp_filters = seccomp_count_filters();
 	sample_clock_prepare();

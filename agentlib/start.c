@@ -58,6 +58,15 @@ static bool expand_path(const char *pattern, char path[static PATH_MAX])
 	return !*pattern;
 }
 
+static const char *explain_failure(int r)
+{
+	if (r == -ENOENT)
+		return "profctl is neither beside the agent nor on PATH";
+	if (r == -EXDEV)
+		return "this process's children go to another PID namespace. Use unshare --fork";
+	return strerror(-r);
+}
+
 static void start_file(void)
 {
 	char path[PATH_MAX];
@@ -67,9 +76,7 @@ static void start_file(void)
 
 	/* With -ECONNREFUSED, profctl has given the reason. */
 	if (r < 0 && r != -ECONNREFUSED && !options.quiet)
-		system_warn("Cannot write %.200s: %s.", path,
-		            r == -ENOENT ? "profctl is neither beside the agent nor on PATH"
-		                         : strerror(-r));
+		system_warn("Cannot write %.200s: %s.", path, explain_failure(r));
 }
 
 /* Under a seccomp filter we cannot wait; profctl then finishes just after the process. */

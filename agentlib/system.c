@@ -2,10 +2,13 @@
 #include "agentlib/system.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "proto/agent_block.h"
 
 void system_read_text(const char *path, char *text, size_t size)
 {
@@ -25,6 +28,35 @@ const char *system_text_after(const char *text, const char *key)
 	return found ? found + strlen(key) : "";
 }
 
+bool system_children_change_namespace(void)
+{
+	struct stat own, theirs;
+
+	/* The second link is missing until that namespace has its first process. */
+	return stat("/proc/thread-self/ns/pid", &own) == 0 &&
+	       (stat("/proc/thread-self/ns/pid_for_children", &theirs) < 0 ||
+	        theirs.st_ino != own.st_ino);
+}
+
+/* A write to a closed pipe or beyond `ulimit -f` raises a signal that kills, and one to a terminal
+ * from the background may raise one that stops. */
+static void write_to_stderr(const char *text, size_t len)
+{
+	const uint64_t fatal = AGENT_SIGNAL_BIT(SIGPIPE) | AGENT_SIGNAL_BIT(SIGXFSZ);
+	const uint64_t blocked = fatal | AGENT_SIGNAL_BIT(SIGTTOU);
+	const struct timespec no_wait = { 0 };
+	uint64_t old_mask = 0, pending = 0;
+
+	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &old_mask, KERNEL_SIGSET_BYTES);
+	RAW_SYSCALL(SYS_rt_sigpending, &pending, KERNEL_SIGSET_BYTES);
+	if (RAW_SYSCALL(SYS_write, STDERR_FILENO, text, len) < 0) {
+		const uint64_t raised = fatal & ~pending;
+
+		RAW_SYSCALL(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, KERNEL_SIGSET_BYTES);
+	}
+	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &old_mask, NULL, KERNEL_SIGSET_BYTES);
+}
+
 void system_warn(const char *format, ...)
 {
 	char line[512] = "profd agent: ";
@@ -38,5 +70,5 @@ void system_warn(const char *format, ...)
 	len = strlen(line);
 	text_make_printable(line, len);
 	line[len] = '\n';
-	RAW_SYSCALL(SYS_write, STDERR_FILENO, line, len + 1);
+	write_to_stderr(line, len + 1);
 }

@@ -1,6 +1,8 @@
 /* system.h - what the agent needs from the machine, without going through libc. */
 #pragma once
 
+#include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
@@ -45,6 +47,18 @@ static inline uintptr_t thread_pointer(void)
 	__asm__("mov %%fs:0, %0" : "=r"(pointer));
 	return pointer;
 }
+
+/* Faults the page in, with an error where a load would get a signal. rt_sigprocmask copies in the
+ * new mask before it looks at `how` (kernel/signal.c), so with an invalid `how` it only tests an
+ * address. It is also a call that every sandbox allows. */
+static inline bool page_is_readable(uintptr_t address)
+{
+	return RAW_SYSCALL(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_BYTES) == -EINVAL;
+}
+
+/* Whether a child would be born in another PID namespace. The first there is its init, and with
+ * that one's end the program could never fork again. */
+bool system_children_change_namespace(void);
 
 /* Reads the start of a small file as a string, which is empty on failure. */
 void system_read_text(const char *path, char *text, size_t size);

@@ -13,6 +13,13 @@
 
 #define GUARD_BYTES PAGE_BYTES
 
+/* Each stack is two mappings, so all of them take at most an eighth of vm.max_map_count. */
+#define MAPPINGS_FOR_EACH_STACK 16
+#define DEFAULT_MAX_MAP_COUNT 65530
+
+/* Added to the exit key's value once its destructor has asked for another round. */
+#define SECOND_ROUND 1
+
 /* Lies at the top of the new thread's alternate stack until that is installed. */
 struct thread_start {
 	void *(*function)(void *);
@@ -25,20 +32,42 @@ static atomic_bool enabled;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static bool have_exit_key;
+static atomic_ulong stack_count;
 
 static void unmap_stack(char *stack)
 {
 	RAW_SYSCALL(SYS_munmap, stack - GUARD_BYTES, GUARD_BYTES + THREAD_STACK_BYTES);
+	stack_count--;
+}
+
+/* A program that runs out of mappings can neither start a thread nor allocate. */
+static bool may_add_stack(void)
+{
+	static atomic_ulong max_map_count;
+	char text[32];
+
+	if (stack_count < DEFAULT_MAX_MAP_COUNT / MAPPINGS_FOR_EACH_STACK)
+		return true;
+	if (!max_map_count) {
+		system_read_text("/proc/sys/vm/max_map_count", text, sizeof(text));
+		max_map_count = MAX(strtoul(text, NULL, 10), 1);
+	}
+	return stack_count < max_map_count / MAPPINGS_FOR_EACH_STACK;
 }
 
 static char *map_stack(void)
 {
+	if (!may_add_stack())
+		return NULL;
+
 	long base = RAW_SYSCALL(SYS_mmap, NULL, GUARD_BYTES + THREAD_STACK_BYTES, PROT_NONE,
 	                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 	if (base < 0)
 		return NULL;
 
 	char *stack = (char *)base + GUARD_BYTES;
+
+	stack_count++;
 	if (RAW_SYSCALL(SYS_mprotect, stack, THREAD_STACK_BYTES, PROT_READ | PROT_WRITE) < 0) {
 		unmap_stack(stack);
 		return NULL;
@@ -54,14 +83,20 @@ static stack_t installed_stack(void)
 	return current;
 }
 
-static void release_stack(void *stack)
+static void release_stack(void *value)
 {
 	const stack_t none = { .ss_flags = SS_DISABLE };
+	char *stack = thread_stack;
 
 	if (seccomp_is_confined())
 		return;
-	if (installed_stack().ss_sp == stack && RAW_SYSCALL(SYS_sigaltstack, &none, NULL) < 0)
+	if (installed_stack().ss_sp == stack) {
+		if (RAW_SYSCALL(SYS_sigaltstack, &none, NULL) < 0)
+			return;
+	} else if (value == stack && pthread_setspecific(exit_key, stack + SECOND_ROUND) == 0) {
+		/* Whoever replaced our stack may put it back from a later destructor. */
 		return;
+	}
 	thread_stack = NULL;
 	unmap_stack(stack);
 }

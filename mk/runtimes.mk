@@ -26,4 +26,5 @@ test-runtimes:
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@tests/run-runtimes $(BUILD)/runtimes
 
-$(BUILD)/tests/unit/test_runtime_memory: $(call objects_of,$(wildcard agentlib/runtimes/memory*.c))
+$(BUILD)/tests/unit/test_runtime_memory: \
+	$(call objects_of,agentlib/system.c $(wildcard agentlib/runtimes/memory*.c))

@@ -23,7 +23,7 @@ static bool kernel_copies(void)
  * child is invisible to the program's SIGCHLD handler and to its wait(). */
 static bool kernel_copies_in_child(void)
 {
-	long child = RAW_SYSCALL(SYS_clone);
+	long child = system_children_change_namespace() ? -1 : RAW_SYSCALL(SYS_clone);
 	int status = -1;
 
 	if (child == 0) {

@@ -1,19 +1,10 @@
 /* memory_sigsafe.c - reads through pointers that may be stale, without faulting. */
 #include "agentlib/runtimes/memory.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/uio.h>
 
 #include "agentlib/system.h"
-
-/* rt_sigprocmask copies in the new mask before it looks at `how` (kernel/signal.c), so with an
- * invalid `how` it only tests an address. It is also a call that every sandbox allows. */
-static bool page_is_readable(uintptr_t page)
-{
-	return RAW_SYSCALL(SYS_rt_sigprocmask, -1, page << MEMORY_PAGE_SHIFT, NULL,
-	                   KERNEL_SIGSET_BYTES) == -EINVAL;
-}
 
 bool memory_is_readable(struct memory *memory, uintptr_t address, size_t size)
 {
@@ -25,7 +16,7 @@ bool memory_is_readable(struct memory *memory, uintptr_t address, size_t size)
 	for (uintptr_t page = address >> MEMORY_PAGE_SHIFT; page <= last; page++) {
 		uintptr_t *known = &memory->readable_pages[page % MEMORY_PAGES_REMEMBERED];
 
-		if (*known != page && !page_is_readable(page))
+		if (*known != page && !page_is_readable(page << MEMORY_PAGE_SHIFT))
 			return false;
 		*known = page;
 	}

@@ -101,6 +101,7 @@ def step_through(*command, steps=40000):
         for path in sorted(adapters.glob("*.c"))
         if not path.name.startswith(("jvm", "lua_module"))
     ]
+    sources += [ROOT / "agentlib/system.c", ROOT / "base/text.c"]
     stepper = workload("runtimes/stepper", "-shared", "-fPIC", "-Wl,-z,now", *sources)
     run(*command, env={"LD_PRELOAD": str(stepper), "STEPS": str(steps), "STEPPER_OUTPUT": "steps"})
 

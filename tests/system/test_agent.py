@@ -169,6 +169,34 @@ def test_root_needs_no_daemon_and_forked_children_write_their_own_files():
     assert len(counts) == 2 and all(80 < count < 230 for count in counts), counts
 
 
+WAIT_FOR_EVERY_CHILD = """
+import os
+try:
+    os.waitpid(-1, os.WNOHANG)
+except ChildProcessError:
+    print(os.getpid(), "has no child", sum(n for n in range(2_000_000)) > 0)
+"""
+
+
+def test_a_containers_first_process_writes_its_file_and_has_no_strange_child(daemon):
+    variables = (f"{key}={value}" for key, value in agent_env("file=init.collapsed").items())
+    container = ("unshare", "--pid", "--fork", "--mount-proc", "env", *variables)
+
+    result = run(*container, PYTHON, "-c", WAIT_FOR_EVERY_CHILD)
+
+    assert (result.stdout, result.stderr) == ("1 has no child True\n", "")
+    assert Profile.parse(Path("init.collapsed").read_text()).count("Py_RunMain") > 5
+
+
+def test_the_recorder_never_becomes_the_init_of_a_new_namespace(daemon):
+    variables = (f"{key}={value}" for key, value in agent_env("file=x.profd").items())
+    forks = "import os; pid = os.fork(); pid and print(os.waitpid(pid, 0)[1])"
+
+    result = run("unshare", "--pid", "env", *variables, PYTHON, "-c", forks)
+
+    assert result.stdout == "0\n" and "unshare --fork" in result.stderr
+
+
 def test_a_file_that_cannot_be_written_costs_one_line(workdir, other_user):
     alone = shutil.copy(LIBPROFD, workdir)
     env = {"LD_PRELOAD": alone, "PROFD_AGENT": "file=x.profd", "PATH": "/nonexistent"}

@@ -6,6 +6,7 @@ Each has a control that does hurt it: a profiler without guards, or the agent wi
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -176,6 +177,9 @@ def test_a_sleep_that_was_stopped_is_restarted():
         ("handler", "no_stack"),
         ("none", "no_stack"),
         ("greedy", None),
+        ("one_frame", "no_stack"),
+        ("two_frames", None),
+        ("destructor", None),
     ],
 )
 def test_no_byte_below_a_small_stack_changes(where, withheld):
@@ -185,6 +189,21 @@ def test_no_byte_below_a_small_stack_changes(where, withheld):
     plain, _ = assert_unharmed(*argv, agent="cstack=agent", withheld=withheld)
 
     assert_harmed(plain, *argv, env=naive_env())
+
+
+@pytest.mark.parametrize("sink", ["closed_pipe", "full_file"])
+def test_a_warning_that_cannot_be_written_kills_nothing(sink):
+    def status(*argv, env):
+        reader, writer = os.pipe()
+        os.close(reader)
+        limit = "exec 2>log; ulimit -f 0;" if sink == "full_file" else ""
+        variables = [f"{key}={value}" for key, value in env.items()]
+        command = ("sh", "-c", f'{limit} exec env "$@"', "sh", *variables, *argv)
+        with os.fdopen(writer, "w") as pipe:
+            return subprocess.run(command, stderr=pipe).returncode
+
+    assert status("true", env=agent_env("nonsense")) == 0
+    assert -status("ls", "/nonexistent", env={}) in (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def test_go_keeps_its_own_profile(workdir):

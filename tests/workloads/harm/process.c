@@ -36,6 +36,55 @@ static void short_threads(char **arguments)
 	CHECK(status_field("VmSize:", 10) - before_kib < 1024);
 }
 
+static void *wait_for_end(void *barrier)
+{
+	pthread_barrier_wait(barrier);
+	return NULL;
+}
+
+/* many_threads COUNT: all alive at once, each with two mappings of its own. */
+static void many_threads(char **arguments)
+{
+	unsigned count = (unsigned)atoi(arguments[0]);
+	pthread_t *threads = calloc(count, sizeof(*threads));
+	pthread_barrier_t barrier;
+	pthread_attr_t attr;
+
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, 65536);
+	pthread_barrier_init(&barrier, NULL, count + 1);
+	for (unsigned i = 0; i < count; i++)
+		CHECK(pthread_create(&threads[i], &attr, wait_for_end, &barrier) == 0);
+	pthread_barrier_wait(&barrier);
+	for (unsigned i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+	free(threads);
+}
+
+/* For vm.overcommit_memory=2: takes all that the kernel will promise, and carries on. */
+static void exhausts_memory(char **arguments)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	struct mapping {
+		void *start;
+		size_t bytes;
+	} taken[256];
+	size_t count = 0;
+
+	(void)arguments;
+	for (double end = usual_end(); before(end); burn(100000)) {
+		for (size_t bytes = (size_t)1 << 32; bytes >= 4096 && count < 256; bytes /= 2) {
+			taken[count] =
+				(struct mapping){ mmap(NULL, bytes, PROT_WRITE, flags, -1, 0),
+				                  bytes };
+			count += taken[count].start != MAP_FAILED;
+		}
+	}
+	while (count-- > 0)
+		munmap(taken[count].start, taken[count].bytes);
+	await_answers(3);
+}
+
 static void install_filter(bool allow_sigreturn, bool through_prctl)
 {
 	struct sock_filter instructions[] = {
@@ -126,6 +175,8 @@ int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		{ "short_threads", short_threads },
+		{ "many_threads", many_threads },
+		{ "exhausts_memory", exhausts_memory },
 		{ "confined", confined },
 		{ "forbids_rdtsc", forbids_rdtsc },
 		{ "takes_everything", takes_everything },

@@ -1,5 +1,6 @@
 /* stacks.c - programs that spin where there is no room for a signal frame. */
 #include <alloca.h>
+#include <sys/auxv.h>
 #include <ucontext.h>
 
 #include "harm.h"
@@ -7,6 +8,7 @@
 #define MARGIN_BYTES (64 * 1024)
 #define CANARY 0x5a
 #define ROUNDS 3000000
+#define SMALLEST_SPARE_BYTES 768 /* What the agent asks for beyond two signal frames. */
 
 static _Alignas(4096) unsigned char area[2 * MARGIN_BYTES];
 static unsigned char *const stack = area + MARGIN_BYTES;
@@ -115,6 +117,67 @@ static void spin_with_greedy_handler(void)
 	spin_in_coroutine();
 }
 
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+/* The kernel delivers a thread's lower signal first, and then nests the agent's on its frame. */
+static void spin_under_own_ticks(size_t stack_bytes)
+{
+	const struct sigaction action = { .sa_handler = do_nothing, .sa_flags = SA_ONSTACK };
+	const struct itimerspec every = { { 0, 97000 }, { 0, 97000 } };
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1 };
+	timer_t timer;
+
+	event._sigev_un._tid = gettid();
+	CHECK(sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = stack_bytes }, NULL) == 0);
+	CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+	CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+	CHECK(timer_settime(timer, 0, &every, NULL) == 0);
+	spin();
+	CHECK(timer_delete(timer) == 0);
+}
+
+static void spin_with_room_for_one_frame(void)
+{
+	spin_under_own_ticks(getauxval(AT_MINSIGSTKSZ) * 7 / 4);
+}
+
+static void spin_with_room_for_two_frames(void)
+{
+	spin_under_own_ticks(2 * getauxval(AT_MINSIGSTKSZ) + SMALLEST_SPARE_BYTES);
+}
+
+static void put_stack_back_and_spin(void *old)
+{
+	CHECK(sigaltstack(old, NULL) == 0);
+	spin_in_coroutine();
+}
+
+static void *borrow_alternate_stack(void *key)
+{
+	static stack_t old;
+
+	CHECK(sigaltstack(&(stack_t){ .ss_sp = stack + 4096, .ss_size = 32768 }, &old) == 0);
+	pthread_setspecific(*(pthread_key_t *)key, &old);
+	return NULL;
+}
+
+/* The key is younger than the agent's, so its destructor runs later. */
+static void spin_in_destructor(void)
+{
+	pthread_key_t key;
+
+	CHECK(pthread_key_create(&key, put_stack_back_and_spin) == 0);
+
+	pthread_t thread = start_thread(borrow_alternate_stack, &key);
+	set_mask_of_all(SIG_BLOCK);
+	pthread_join(thread, NULL);
+	set_mask_of_all(SIG_UNBLOCK);
+	pthread_key_delete(key);
+}
+
 /* spin WHERE */
 static void spin_somewhere(char **arguments)
 {
@@ -122,9 +185,15 @@ static void spin_somewhere(char **arguments)
 		const char *name;
 		void (*spin_once)(void);
 	} places[] = {
-		{ "thread", spin_in_full_thread },        { "coroutine", spin_in_coroutine },
-		{ "small", spin_beside_small_stack },     { "handler", spin_in_own_handler },
-		{ "none", spin_without_alternate_stack }, { "greedy", spin_with_greedy_handler },
+		{ "thread", spin_in_full_thread },
+		{ "coroutine", spin_in_coroutine },
+		{ "small", spin_beside_small_stack },
+		{ "handler", spin_in_own_handler },
+		{ "none", spin_without_alternate_stack },
+		{ "greedy", spin_with_greedy_handler },
+		{ "one_frame", spin_with_room_for_one_frame },
+		{ "two_frames", spin_with_room_for_two_frames },
+		{ "destructor", spin_in_destructor },
 	};
 
 	for (size_t i = 0; i < sizeof(places) / sizeof(*places); i++)
