@@ -183,7 +183,7 @@ static int join_locked(enum session_user user, const struct agent_options *optio
 	if (user == SESSION_OPTIONS)
 		memcpy(settings.labels, options->labels, sizeof(settings.labels));
 
-	threads_enable();
+	threads_enable(settings.registration.otel_offset);
 	profd_thread_prepare();
 
 	int r = publish();

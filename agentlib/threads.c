@@ -7,11 +7,13 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
+#include "agentlib/context.h"
 #include "agentlib/next.h"
 #include "agentlib/profd.h"
 #include "agentlib/seccomp.h"
 
 #define GUARD_BYTES PAGE_BYTES
+#define WRITABLE_BYTES (THREAD_STACK_BYTES + sizeof(struct agent_stack_tag))
 
 /* Each stack is two mappings, so all of them take at most an eighth of vm.max_map_count. */
 #define MAPPINGS_FOR_EACH_STACK 16
@@ -29,6 +31,7 @@ struct thread_start {
 THREAD_LOCAL char *thread_stack;
 
 static atomic_bool enabled;
+static _Atomic int64_t tag_otel_offset;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t exit_key;
 static bool have_exit_key;
@@ -36,7 +39,7 @@ static atomic_ulong stack_count;
 
 static void unmap_stack(char *stack)
 {
-	RAW_SYSCALL(SYS_munmap, stack - GUARD_BYTES, GUARD_BYTES + THREAD_STACK_BYTES);
+	RAW_SYSCALL(SYS_munmap, stack - GUARD_BYTES, GUARD_BYTES + WRITABLE_BYTES);
 	stack_count--;
 }
 
@@ -60,7 +63,7 @@ static char *map_stack(void)
 	if (!may_add_stack())
 		return NULL;
 
-	long base = RAW_SYSCALL(SYS_mmap, NULL, GUARD_BYTES + THREAD_STACK_BYTES, PROT_NONE,
+	long base = RAW_SYSCALL(SYS_mmap, NULL, GUARD_BYTES + WRITABLE_BYTES, PROT_NONE,
 	                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 	if (base < 0)
 		return NULL;
@@ -68,7 +71,7 @@ static char *map_stack(void)
 	char *stack = (char *)base + GUARD_BYTES;
 
 	stack_count++;
-	if (RAW_SYSCALL(SYS_mprotect, stack, THREAD_STACK_BYTES, PROT_READ | PROT_WRITE) < 0) {
+	if (RAW_SYSCALL(SYS_mprotect, stack, WRITABLE_BYTES, PROT_READ | PROT_WRITE) < 0) {
 		unmap_stack(stack);
 		return NULL;
 	}
@@ -120,6 +123,9 @@ static int adopt_stack(char *stack)
 		unmap_stack(stack);
 		return PROFD_ERRMEM;
 	}
+	*(struct agent_stack_tag *)(stack + THREAD_STACK_BYTES) =
+		(struct agent_stack_tag){ AGENT_STACK_TAG_MAGIC, context_offset(),
+		                          tag_otel_offset };
 	thread_stack = stack;
 	if (installed_stack().ss_flags & SS_DISABLE)
 		RAW_SYSCALL(SYS_sigaltstack, &ours, NULL);
@@ -137,8 +143,9 @@ EXPORT int profd_thread_prepare(void)
 	return stack ? adopt_stack(stack) : PROFD_ERRMEM;
 }
 
-void threads_enable(void)
+void threads_enable(int64_t otel_offset)
 {
+	tag_otel_offset = otel_offset;
 	enabled = prepare_exit_key();
 }
 

@@ -1,7 +1,7 @@
 /* sample.h - assembles one sample of the current thread and sends it. */
 #pragma once
 
-#include "bpf/identity.h"
+#include "bpf/agent.h"
 #include "bpf/snapshot.h"
 
 /* An agent's ring of answers is small, so the daemon must come by before it wraps. */
@@ -69,19 +69,21 @@ static __always_inline bool read_thread_local(const struct scratch *s, __s64 off
 }
 
 /* The thread's labels and span. A span from profd_span_set wins over OpenTelemetry's. */
-static __always_inline void add_context(struct scratch *s, const struct agent_registration *agent)
+static __always_inline void add_context(struct scratch *s, struct task_struct *task,
+                                        const struct agent_registration *agent)
 {
 	__u64 *words = next_word(s, CONTEXT_WORDS);
 	struct otel_thread_context otel = { 0 };
+	struct agent_stack_tag place;
 
-	if (!words)
+	if (!words || !find_context(task, agent, &place))
 		return;
 
 	bool has_own =
-		read_thread_local(s, agent->context_offset, words, sizeof(struct agent_context));
+		read_thread_local(s, place.context_offset, words, sizeof(struct agent_context));
 	bool has_span = has_own && (words[0] | words[1]);
 	if (!has_span &&
-	    read_thread_local(s, agent->otel_offset, &otel, OTEL_THREAD_CONTEXT_BYTES) &&
+	    read_thread_local(s, place.otel_offset, &otel, OTEL_THREAD_CONTEXT_BYTES) &&
 	    otel.valid == 1) {
 		if (!has_own)
 			__builtin_memset(words, 0, sizeof(struct agent_context));

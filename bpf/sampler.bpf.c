@@ -62,12 +62,14 @@ static __always_inline void take_tick(struct saved_registers *ctx, struct scratc
 		find_owner(task, sample);
 
 	bool user = has_user_stack(task);
-	bool agent = user && p && (flags & PROCESS_HAS_AGENT) && admission == ADMITTED;
 	if (user)
 		read_user_registers(s, task);
-	if (agent) {
-		add_context(s, &p->agent);
-		signal_tick(s, task, &p->agent, in_kernel);
+	if (user && admission == ADMITTED) {
+		const struct agent_registration *agent = find_agent(task, pid, p);
+
+		add_context(s, task, agent);
+		if (agent)
+			signal_tick(s, task, agent, in_kernel);
 	}
 	if (in_kernel && !(flags & PROCESS_FRAMELESS))
 		add_kernel_stack(s, ctx);
@@ -132,15 +134,16 @@ int on_syscall_exit(const __u64 *arguments)
 		.tid = number_in_namespace(task),
 		.time_ns = bpf_ktime_get_ns(),
 	};
-	const struct process_entry *p = find_process(task, record.pid);
+	const struct agent_registration *agent =
+		find_agent(task, record.pid, find_process(task, record.pid));
 	__u64 sp = 0;
 
 	slot->kernel_tid = 0;
 	bpf_probe_read_kernel(&sp, sizeof(sp),
 	                      (void *)(arguments[0] + offsetof(struct saved_registers, sp)));
-	if (p && (p->agent.flags & AGENT_WANTS_SIGNALS) && sp == mark.sp)
+	if (agent && (agent->flags & AGENT_WANTS_SIGNALS) && sp == mark.sp)
 		record.verdict =
-			(__u8)signal_at_exit(task, &p->agent, mark.signal, (__s64)arguments[1], sp);
+			(__u8)signal_at_exit(task, agent, mark.signal, (__s64)arguments[1], sp);
 	bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP);
 	return 0;
 }

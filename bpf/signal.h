@@ -3,9 +3,8 @@
  * docs/protocol.md says what goes wrong without each rule. */
 #pragma once
 
-#include "bpf/state.h"
+#include "bpf/agent.h"
 
-#define SA_ONSTACK 0x08000000
 #define SECCOMP_MODE_STRICT 1
 #define ERROR_INTERRUPTED (-4)     /* -EINTR */
 #define ERROR_RESTART_FIRST (-516) /* -ERESTART_RESTARTBLOCK */
@@ -25,17 +24,6 @@ static struct syscall_mark syscall_marks[SYSCALL_MARKS];
 static __always_inline struct syscall_mark *mark_slot(__u32 kernel_tid)
 {
 	return &syscall_marks[kernel_tid & (SYSCALL_MARKS - 1)];
-}
-
-static __always_inline bool handler_is_ours(struct task_struct *task,
-                                            const struct agent_registration *agent, __u32 signal)
-{
-	const struct k_sigaction *action =
-		KERNEL_ELEMENT(BPF_CORE_READ(task, sighand), struct sighand_struct, action,
-	                       struct k_sigaction, signal - 1);
-
-	return (__u64)BPF_CORE_READ(action, sa.sa_handler) == agent->handler &&
-	       (BPF_CORE_READ(action, sa.sa_flags) & SA_ONSTACK);
 }
 
 static __always_inline bool

@@ -194,8 +194,8 @@ int sweep(struct bpf_iter__task *ctx)
 		return 0;
 
 	struct scratch *s = w.scratch;
-	if (has_agent(&w))
-		add_sleeping_context(s, task, &w.process->agent);
+	if (w.agent)
+		add_sleeping_context(s, task, w.agent);
 
 	__u64 *frames = next_word(s, SAMPLE_MAX_KERNEL_FRAMES);
 	if (frames)

@@ -14,6 +14,7 @@ enum wait_context {
 struct wait_sample {
 	struct scratch *scratch;
 	struct process_entry *process;
+	const struct agent_registration *agent; /* Only if reads_memory. */
 	bool reads_memory;
 };
 
@@ -49,16 +50,12 @@ static __always_inline bool begin_wait_sample(struct wait_sample *w, __u32 index
 		s->sample.flags |= SAMPLE_UNJUDGED;
 	find_owner(task, &s->sample);
 	w->reads_memory = admission == ADMITTED && has_user_stack(task);
+	w->agent = w->reads_memory ? find_agent(task, pid, w->process) : NULL;
 	if (w->reads_memory)
 		read_user_registers(s, task);
 	else if (has_user_stack(task))
 		s->sample.end = UNWIND_END_NOT_ADMITTED;
 	return admission != EXCLUDED;
-}
-
-static __always_inline bool has_agent(const struct wait_sample *w)
-{
-	return w->reads_memory && w->process && (w->process->flags & PROCESS_HAS_AGENT);
 }
 
 static __always_inline void submit_wait_sample(struct scratch *s)
@@ -84,8 +81,8 @@ static __always_inline void send_own_stack(void *ctx, struct task_struct *task,
 
 	if (!begin_wait_sample(&w, scratch_for(IN_SCHEDULER), task, role, times))
 		return;
-	if (has_agent(&w))
-		add_context(w.scratch, &w.process->agent);
+	if (w.reads_memory)
+		add_context(w.scratch, task, w.agent);
 	add_kernel_stack(w.scratch, ctx);
 	end_own_sample(&w, task);
 }
@@ -102,16 +99,14 @@ static __always_inline void send_pending_wait(struct task_struct *task, struct t
 		return;
 
 	struct scratch *s = w.scratch;
-	if (has_agent(&w)) {
-		const struct agent_registration *agent = &w.process->agent;
-
-		add_context(s, agent);
-		if ((agent->flags & AGENT_WANTS_SIGNALS) && context == IN_SYSCALL_EXIT)
-			s->sample.tick.verdict = signal_at_exit(task, agent, agent->wall_signal,
-			                                        result, s->sample.tick.sp);
-		else if (agent->flags & AGENT_WANTS_SIGNALS)
-			s->sample.tick.verdict = AGENT_VERDICT_IN_KERNEL;
-	}
+	if (w.reads_memory)
+		add_context(s, task, w.agent);
+	if (w.agent && (w.agent->flags & AGENT_WANTS_SIGNALS))
+		s->sample.tick.verdict =
+			context == IN_SYSCALL_EXIT
+				? signal_at_exit(task, w.agent, w.agent->wall_signal, result,
+		                                 s->sample.tick.sp)
+				: AGENT_VERDICT_IN_KERNEL;
 
 	__u64 *frames = next_word(s, WAIT_KERNEL_FRAMES);
 	if (frames &&

@@ -34,6 +34,17 @@ struct agent_context {
 };
 _Static_assert(sizeof(struct agent_context) == 256, "agents and the sampler share this layout");
 
+/* An alternate stack of exactly this size may have a tag just above it, which tells the kernel side
+ * where the thread's context is before the daemon has read the registration. */
+#define AGENT_TAGGED_STACK_BYTES ((1UL << 20) - 64)
+#define AGENT_STACK_TAG_MAGIC 0x31475444464f5250ULL /* "PROFDTG1" */
+
+struct agent_stack_tag {
+	__u64 magic;
+	__s64 context_offset; /* Both as in struct agent_registration. */
+	__s64 otel_offset;
+};
+
 /* The start of the record that otel_thread_ctx_v1 points at (OpenTelemetry's OTEP 4947). */
 struct otel_thread_context {
 	__u64 ids[3]; /* The trace id and the span id, as in struct agent_context. */

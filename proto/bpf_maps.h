@@ -34,13 +34,17 @@ struct process_instance {
 	__u64 exec_id;
 };
 
+/* The exec id in the entry of an agent whose process has not been sampled yet. The entry's start
+ * time is then one at which the process was alive. */
+#define EXEC_ID_UNSEEN (~0ULL)
+
 enum process_entry_flag {
 	PROCESS_HAS_AGENT = 1 << 0,
 	PROCESS_OWN_CLOCK = 1 << 1, /* The history takes its samples from the fast clock. */
 	PROCESS_FRAMELESS = 1 << 2, /* Its agent asked for no native stack. */
 };
 
-/* Keyed by pid. Only processes that have been sampled have one. */
+/* Keyed by pid. Only processes that have been sampled, or have an agent, have one. */
 struct process_entry {
 	struct process_instance instance;
 	__u64 cgroup_id;      /* Where the process was when fast_period_ns was chosen. */

@@ -127,6 +127,9 @@ static bool try_to_deliver(struct pipeline *p, const struct waiting_sample *w, b
 
 	if (w->answer_state != ANSWER_SETTLED)
 		return false;
+	/* The labels of the whole process are in the block that is being opened. */
+	if (may_wait && process->agent_job && !process->agent)
+		return false;
 	if (!w->has_space) {
 		if (may_wait && sample.record->end != UNWIND_END_NO_USER_STACK &&
 		    process->space_is_unknown && rescan_process(process))

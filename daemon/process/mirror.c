@@ -72,7 +72,9 @@ static void fill_settings(struct process_entry *entry, const struct process *p)
 	const struct process_hooks *hooks = &p->table->hooks;
 	uint64_t own_ns = enrolment_interval_ns(p);
 
-	entry->instance = p->instance;
+	entry->instance = p->has_instance
+	                          ? p->instance
+	                          : (struct process_instance){ monotonic_ns(), EXEC_ID_UNSEEN };
 	entry->cgroup_id = p->cgroup_id;
 	entry->fast_period_ns = hooks->wanted_period_ns(p, hooks->userdata);
 	if (!p->agent)
@@ -101,7 +103,7 @@ void mirror_update(struct process *p, uint64_t absent_ns)
 {
 	struct process_entry entry = { 0 };
 
-	if (!p->is_current || !p->has_instance)
+	if (!p->is_current || (!p->has_instance && !p->agent))
 		return;
 
 	fill_settings(&entry, p);

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -135,6 +137,32 @@ def test_labels_of_the_process_select_its_samples(daemon, spawn):
 
     assert report("--label", "version=1.2:beta", "-p", labelled.pid).total > 30
     assert not report("--label", "zone=a", "-p", other.pid, check=False)
+
+
+def test_labels_and_spans_reach_samples_that_the_daemon_has_not_seen_coming(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    run(linked_program("api"), "labels", env=linked_env(PROFD_AGENT=1))
+    daemon.process.send_signal(signal.SIGCONT)
+
+    assert report("--label", "tenant=acme", "--trace-id", "61" * 16).total > 70
+
+
+def test_a_first_sample_has_runtime_frames_and_the_labels_of_its_process(start_daemon, spawn):
+    start_daemon(frequency=7)
+    code = "print(flush=True); input()\nwhile True: pass"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    process = spawn(PYTHON, "-ISc", code, env=agent_env("label=zone:a"), **pipes)
+    process.stdout.readline()
+    wait_for_agent(process.pid, lambda agent: agent["runtimes"])
+    at_start = report("-p", process.pid, check=False).total  # Seldom more than 0.
+
+    os.write(process.stdin.fileno(), b"\n")
+    wait_for_agent(process.pid)
+
+    profile = report("-p", process.pid, "--by", "zone")
+    in_user_mode = profile.where(lambda stack: stack.frames == stack.user_frames)
+    complete = in_user_mode.where(lambda stack: stack.has("zone=a", "<module> (<string>)"))
+    assert complete.total >= max(in_user_mode.total - at_start, 1), profile
 
 
 def test_an_agent_in_other_pid_and_time_namespaces_is_answered(daemon, spawn):

@@ -73,16 +73,8 @@ STEP handle_request(int number)
 	printf("%d wait_for_lock %lld %lld\n", number, times[2], times[3]);
 }
 
-/* A thread's span is read only once the daemon has sampled the process and met its agent. */
-STEP start_up(void)
-{
-	for (int i = 0; i < 20; i++)
-		nanosleep(&(struct timespec){ .tv_nsec = 50 * MS }, NULL);
-}
-
 int main(void)
 {
-	start_up();
 	pthread_barrier_init(&lock_is_held, NULL, 2);
 	for (uint8_t number = 1; number <= 3; number++) {
 		pthread_t holder;

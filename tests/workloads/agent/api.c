@@ -194,7 +194,6 @@ static void *work_for_tenant(void *tenant)
 static void labels(char **arguments)
 {
 	(void)arguments;
-	await_answers(1);
 
 	pthread_t other = start_thread(work_for_tenant, "acme");
 	work_for_tenant("beta");
@@ -209,7 +208,6 @@ static void otel_span(char **arguments)
 	volatile uint8_t record[28] = { [0 ... 23] = 0xab, [24] = 1 };
 
 	(void)arguments;
-	await_answers(1);
 	otel_thread_ctx_v1 = record;
 	hot_caller(0.15);
 	record[24] = 0;
