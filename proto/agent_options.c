@@ -178,7 +178,7 @@ static const char *set_file(struct agent_options *options, char *value)
 
 static const char *set_label(struct agent_options *options, char *key)
 {
-	char *value = split(key, ':');
+	char *value = split(key, key[strcspn(key, ":=")] == '=' ? '=' : ':');
 
 	if (!value || !*trim(key))
 		return "expected KEY:VALUE";
@@ -197,6 +197,7 @@ static const struct {
 };
 
 static const char *const flags[] = { "start", "nobatch", "quiet" };
+static const char *const switches[] = { "true", "false", "on", "off", "yes", "no" };
 static const char *const formats[] = { "collapsed", "flamegraph", "jfr",    "pprof",
 	                               "trace",     "text",       "chrome", "profd" };
 
@@ -266,7 +267,9 @@ static void parse_option(char *item, struct agent_options *options,
 			fail(error, "Bad option \"%s\": %s.", typed, fault);
 		return;
 	}
-	if (!set_flag(options, name))
+	if (find_word(switches, ARRAY_SIZE(switches), name))
+		fail(error, "Unknown option \"%s\". PROFD_AGENT=1 is on, and 0 is off.", name);
+	else if (!set_flag(options, name))
 		fail(error, "Unknown option \"%.64s\". Did you mean \"%s\"?", name,
 		     nearest_option(name));
 	else if (value)

@@ -3,9 +3,12 @@
 import re
 import shutil
 import subprocess
+import time
+from collections import Counter
 
-from harness import PROFCTL, PYTHON, Sandbox, agent_env, profctl_json, run, wait_for, workload
+from harness import PROFCTL, PYTHON, Sandbox, agent_env, record, report, run, wait_for_cpu, workload
 from harness.bench import SECONDS, Table, interleave
+from harness.harm import agent_of
 from harness.runtimes import FETCHED, JDKS, LUAS, PROGRAMS, java
 
 FIFTY_FRAMES = [PYTHON, PROGRAMS / "fifty_frames.py"]
@@ -44,32 +47,69 @@ def slowdown():
     return results
 
 
+# A sample is in a runtime's code if it has that runtime's frames, or the native ones that they
+# would have gone with. A JVM's collector and compilers have neither.
+RUNTIME_FRAME = re.compile(r".* \(.*\)|[\w$]+(\.[\w$<>]+)+")
+NATIVE_MARKS = {"_PyEval_EvalFrameDefault", "lua_pcall", "lua_pcallk", "[jit]"}
+
+
+def has_frames(stack):
+    return any(RUNTIME_FRAME.fullmatch(frame) for frame in stack.user_frames if not is_clone(frame))
+
+
+def is_clone(frame):
+    return re.search(r"\.(cold|part|isra|constprop|lto_priv)\b", frame)
+
+
+def cause_of(stack):
+    if stack.frames == stack.user_frames:
+        return "in user mode"
+    if stack.has("asm_exc_page_fault_[k]") and not stack.has("do_syscall_64_[k]"):
+        return "in page faults"
+    return "in system calls" if stack.has("do_syscall_64_[k]") else "elsewhere in the kernel"
+
+
+def coverage_row(profile):
+    found = profile.where(has_frames).total
+    causes = Counter()
+    for stack in profile:
+        if not has_frames(stack) and NATIVE_MARKS & set(stack.frames):
+            causes[cause_of(stack)] += stack.count
+    total = found + causes.total()
+    rest = ", ".join(f"{100 * n / total:.1f}% {cause}" for cause, n in causes.most_common())
+    return total, 100 * found / total, rest
+
+
 def coverage(box):
     commands = {"python": [PYTHON, PROGRAMS / "churn.py"]}
     commands |= {name: [*lua, PROGRAMS / "churn.lua"] for name, lua in LUAS.items()}
     commands |= {name: java(jdk, "Churn") for name, jdk in JDKS.items()}
-    table = Table("Answers in a runtime's code", "", "with frames", "%", "the rest, by cause")
+    table = Table("Samples in a runtime's code", "", "samples", "% with frames", "the rest")
     box.start_daemon()
 
     for name, command in commands.items():
         process = box.spawn(*command, 600, env=agent_env(), stdout=subprocess.DEVNULL)
-
-        def counted():
-            agents = [agent for agent in profctl_json("agents") if agent["pid"] == process.pid]
-            runtimes = [runtime for agent in agents for runtime in agent["runtimes"]]
-            return [runtime for runtime in runtimes if runtime["samples"] > 1000 * SECONDS]
-
-        (runtime,) = wait_for(counted, timeout=60 * SECONDS, interval=0.5)
+        wait_for_cpu(process.pid, 1)
+        for view in ("history", "record"):
+            since = f"@{time.time():.3f}"
+            if view == "record":
+                profile = record(args=("-p", process.pid, "-d", f"{2 * SECONDS}s"))
+            else:
+                time.sleep(2 * SECONDS)
+                profile = report("-p", process.pid, "--since", since)
+            table.add(f"{name}, {view}", *coverage_row(profile))
+        (runtime,) = agent_of(process.pid)["runtimes"]
+        print(name, "reasons:", {reason: n for reason, n in runtime["reasons"].items() if n})
         process.kill()
-        causes = {reason: count for reason, count in runtime["reasons"].items() if count}
-        share = runtime["samples"] / (runtime["samples"] + sum(causes.values()))
-        table.add(
-            name, runtime["samples"], 100 * share, ", ".join(f"{r} {n}" for r, n in causes.items())
-        )
     return table
 
 
-with Sandbox() as sandbox:
-    print(Table.of("The handler, for 50 Python frames", interleave({"profd": time_handler})))
-    print(Table.of("Python below 50 frames, sampled at 999 Hz", slowdown()))
-    print(coverage(sandbox))
+def main():
+    with Sandbox() as sandbox:
+        print(Table.of("The handler, for 50 Python frames", interleave({"profd": time_handler})))
+        print(Table.of("Python below 50 frames, sampled at 999 Hz", slowdown()))
+        print(coverage(sandbox))
+
+
+if __name__ == "__main__":
+    main()

@@ -70,6 +70,7 @@ def test_either_side_may_start_or_restart_first(start_daemon, spawn):
         ("signal=40", "signal.signal(40, signal.SIG_IGN)", [], "Cannot use signal 40"),
         ("signal=9", "pass", [], 'Bad option "signal=9"'),
         ("intervall=1ms", "pass", [], 'Did you mean "interval"?'),
+        ("true", "pass", [], "PROFD_AGENT=1 is on"),
         ("nonsense,quiet", "pass", [], None),
         ("1", "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9, 9))", [60], "ulimit -f"),
     ],
@@ -131,7 +132,7 @@ def test_cstack_chooses_who_walks_the_stack(cstack, daemon):
 
 
 def test_labels_of_the_process_select_its_samples(daemon, spawn):
-    labelled, other = spin(spawn, "label=version:1.2:beta,label=zone:a"), spin(spawn)
+    labelled, other = spin(spawn, "label=version:1.2:beta,label=zone=a"), spin(spawn)
     assert wait_for_agent(labelled.pid)["labels"] == {"version": "1.2:beta", "zone": "a"}
     wait_for_cpu(labelled.pid, 0.1)
 
