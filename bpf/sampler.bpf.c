@@ -121,29 +121,26 @@ SEC("tp_btf/sys_exit")
 int on_syscall_exit(const __u64 *arguments)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct syscall_mark *slot = mark_slot((__u32)task->pid);
+	struct saved_registers regs;
 
-	if (slot->kernel_tid != (__u32)task->pid)
-		return 0;
+	if (is_marked(task) &&
+	    bpf_probe_read_kernel(&regs, sizeof(regs), (void *)arguments[0]) == 0)
+		signal_marked(task, &regs, (__s64)arguments[1]);
+	return 0;
+}
 
-	struct syscall_mark mark = *slot;
-	struct verdict_record record = {
-		.type = RECORD_VERDICT,
-		.verdict = AGENT_VERDICT_IN_KERNEL,
-		.pid = number_in_namespace(task->group_leader),
-		.tid = number_in_namespace(task),
-		.time_ns = bpf_ktime_get_ns(),
-	};
-	const struct agent_registration *agent =
-		find_agent(task, record.pid, find_process(task, record.pid));
-	__u64 sp = 0;
+/* Attached along with it, to the count of minor faults in user mode. mm_account_fault counts one
+ * only once it has succeeded, so a signal can interrupt nothing; earlier, one could fail a read
+ * from FUSE, and so raise SIGBUS. */
+SEC("perf_event")
+int on_fault_end(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct saved_registers regs;
 
-	slot->kernel_tid = 0;
-	bpf_probe_read_kernel(&sp, sizeof(sp),
-	                      (void *)(arguments[0] + offsetof(struct saved_registers, sp)));
-	if (agent && (agent->flags & AGENT_WANTS_SIGNALS) && sp == mark.sp)
-		record.verdict =
-			(__u8)signal_at_exit(task, agent, mark.signal, (__s64)arguments[1], sp);
-	bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP);
+	(void)ctx;
+	if (is_marked(task) &&
+	    bpf_probe_read_kernel(&regs, sizeof(regs), (void *)bpf_task_pt_regs(task)) == 0)
+		signal_marked(task, &regs, (__s64)regs.ax);
 	return 0;
 }

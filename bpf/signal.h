@@ -10,20 +10,51 @@
 #define ERROR_RESTART_FIRST (-516) /* -ERESTART_RESTARTBLOCK */
 #define ERROR_RESTART_LAST (-512)  /* -ERESTARTSYS */
 
-/* A thread that a tick found inside a system call. Threads may share a slot: the loser's sample
- * then keeps its native stack alone. */
-struct syscall_mark {
+/* A thread that a tick found inside a system call, or perhaps a page fault, and that is to be
+ * signalled on its way out. Threads may share a slot: the loser's sample then keeps its native
+ * stack alone. */
+struct kernel_mark {
 	__u32 kernel_tid;
 	__u32 signal;
-	__u64 sp;
+	__u64 place; /* See place_of. */
 };
 
-#define SYSCALL_MARKS 1024
-static struct syscall_mark syscall_marks[SYSCALL_MARKS];
+#define KERNEL_MARKS 1024
+static struct kernel_mark kernel_marks[KERNEL_MARKS];
 
-static __always_inline struct syscall_mark *mark_slot(__u32 kernel_tid)
+static __always_inline struct kernel_mark *mark_slot(__u32 kernel_tid)
 {
-	return &syscall_marks[kernel_tid & (SYSCALL_MARKS - 1)];
+	return &kernel_marks[kernel_tid & (KERNEL_MARKS - 1)];
+}
+
+/* Tells one stay in the kernel from the next. A system call changes registers, but every call
+ * passes sys_exit, which takes the mark away. A fault changes none, and two faults differ in the
+ * registers that make up their addresses. */
+static __always_inline __u64 place_of(const struct saved_registers *regs)
+{
+	const __u64 *words = (const __u64 *)regs;
+	__u64 place = regs->sp;
+
+	if ((__s64)regs->orig_ax >= 0)
+		return place;
+	for (__u32 i = 0; i <= offsetof(struct saved_registers, ip) / sizeof(__u64); i++)
+		place = place * 31 + words[i];
+	return place;
+}
+
+/* Takes the mark away, and completes the sample that made it. */
+static __always_inline void settle_mark(struct task_struct *task, enum agent_verdict verdict)
+{
+	struct verdict_record record = {
+		.type = RECORD_VERDICT,
+		.verdict = (__u8)verdict,
+		.pid = number_in_namespace(task->group_leader),
+		.tid = number_in_namespace(task),
+		.time_ns = bpf_ktime_get_ns(),
+	};
+
+	mark_slot((__u32)task->pid)->kernel_tid = 0;
+	bpf_ringbuf_output(&ring, &record, sizeof(record), BPF_RB_NO_WAKEUP);
 }
 
 static __always_inline bool
@@ -85,9 +116,14 @@ static __always_inline void signal_tick(struct scratch *s, struct task_struct *t
                                         const struct agent_registration *agent, bool in_kernel)
 {
 	struct sample_record *sample = &s->sample;
+	struct kernel_mark *mark = mark_slot((__u32)task->pid);
 
 	if (!(agent->flags & AGENT_WANTS_SIGNALS))
 		return;
+	/* The last tick was in an interrupt, or in a fault that failed or had to wait. */
+	if (mark->kernel_tid == (__u32)task->pid &&
+	    (!in_kernel || mark->place != place_of(&s->regs)))
+		settle_mark(task, AGENT_VERDICT_IN_KERNEL);
 	if (!in_kernel) {
 		sample->tick.verdict =
 			signal_if_safe(task, agent, agent->signal, s->regs.ax, sample->tick.sp);
@@ -95,10 +131,8 @@ static __always_inline void signal_tick(struct scratch *s, struct task_struct *t
 	}
 
 	sample->tick.verdict = AGENT_VERDICT_IN_KERNEL;
-	if (signal_at_syscall_exit && (__s64)s->regs.orig_ax >= 0 &&
-	    s->regs.orig_ax != SYSCALL_RT_SIGRETURN) {
-		*mark_slot((__u32)task->pid) =
-			(struct syscall_mark){ (__u32)task->pid, agent->signal, sample->tick.sp };
+	if (signal_at_syscall_exit && s->regs.orig_ax != SYSCALL_RT_SIGRETURN) {
+		*mark = (struct kernel_mark){ (__u32)task->pid, agent->signal, place_of(&s->regs) };
 		sample->flags |= SAMPLE_SIGNAL_AT_EXIT;
 	}
 }
@@ -118,4 +152,23 @@ static __always_inline enum agent_verdict signal_at_exit(struct task_struct *tas
 	if (pending & ~task->blocked.sig[0])
 		return AGENT_VERDICT_PENDING;
 	return signal_if_safe(task, agent, signal, (__u64)result, sp);
+}
+
+/* For a marked thread that has nothing left to wait for in the kernel. result is its next ax. */
+static __always_inline void signal_marked(struct task_struct *task,
+                                          const struct saved_registers *regs, __s64 result)
+{
+	const struct kernel_mark mark = *mark_slot((__u32)task->pid);
+	__u32 pid = number_in_namespace(task->group_leader);
+	const struct agent_registration *agent = find_agent(task, pid, find_process(task, pid));
+	enum agent_verdict verdict = AGENT_VERDICT_IN_KERNEL;
+
+	if (agent && (agent->flags & AGENT_WANTS_SIGNALS) && place_of(regs) == mark.place)
+		verdict = signal_at_exit(task, agent, mark.signal, result, regs->sp);
+	settle_mark(task, verdict);
+}
+
+static __always_inline bool is_marked(struct task_struct *task)
+{
+	return mark_slot((__u32)task->pid)->kernel_tid == (__u32)task->pid;
 }

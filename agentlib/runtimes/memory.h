@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define MEMORY_PAGE_SHIFT 12
-#define MEMORY_PAGES_REMEMBERED 64
+#define MEMORY_PAGES_REMEMBERED 128
 #define MEMORY_BATCH_MAX 32
 
 /* Asks the kernel once per page whether it is readable, so it suits structures that only the

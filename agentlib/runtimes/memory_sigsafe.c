@@ -6,6 +6,24 @@
 
 #include "agentlib/system.h"
 
+#define PLACES_FOR_A_PAGE 8
+
+/* A walk goes back and forth between a few pages, so two that want one place must both stay. */
+static bool remember_if_readable(struct memory *memory, uintptr_t page)
+{
+	uintptr_t *known = NULL;
+
+	for (size_t i = 0; i < PLACES_FOR_A_PAGE && (!known || *known); i++) {
+		known = &memory->readable_pages[(page + i) % MEMORY_PAGES_REMEMBERED];
+		if (*known == page)
+			return true;
+	}
+	if (!page_is_readable(page << MEMORY_PAGE_SHIFT))
+		return false;
+	*known = page;
+	return true;
+}
+
 bool memory_is_readable(struct memory *memory, uintptr_t address, size_t size)
 {
 	if (!memory_may_be_mapped(address) || size > UINT32_MAX)
@@ -13,13 +31,10 @@ bool memory_is_readable(struct memory *memory, uintptr_t address, size_t size)
 
 	uintptr_t last = (address + size - (size > 0)) >> MEMORY_PAGE_SHIFT;
 
-	for (uintptr_t page = address >> MEMORY_PAGE_SHIFT; page <= last; page++) {
-		uintptr_t *known = &memory->readable_pages[page % MEMORY_PAGES_REMEMBERED];
-
-		if (*known != page && !page_is_readable(page << MEMORY_PAGE_SHIFT))
+	for (uintptr_t page = address >> MEMORY_PAGE_SHIFT; page <= last; page++)
+		if (memory->readable_pages[page % MEMORY_PAGES_REMEMBERED] != page &&
+		    !remember_if_readable(memory, page))
 			return false;
-		*known = page;
-	}
 	return true;
 }
 

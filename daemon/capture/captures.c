@@ -126,6 +126,7 @@ int captures_adjust(struct captures *all)
 			hook_syscalls = true;
 	}
 
+	clocks_follow_faults(all->clocks, hook_syscalls);
 	int r = sampler_set_syscall_hook(sampler, hook_syscalls);
 	if (r < 0)
 		log_debug("Samples inside system calls get no runtime frames: %s.", strerror(-r));

@@ -9,12 +9,16 @@
 #include "daemon/sampler/sampler.h"
 #include "daemon/workers/workers.h"
 
+#define FAULT_LINK SAMPLE_CLOCKS
+
 struct clocks {
 	struct workers *workers;
 	int program;
+	int fault_program;
+	bool follows_faults;
 	unsigned cpus;
 	uint64_t period_ns[SAMPLE_CLOCKS];
-	int links[][SAMPLE_CLOCKS]; /* For each CPU. A link keeps its event alive. */
+	int links[][FAULT_LINK + 1]; /* For each CPU. A link keeps its event alive. */
 };
 
 int clocks_new(struct workers *workers, struct sampler *sampler, struct clocks **ret)
@@ -26,6 +30,7 @@ int clocks_new(struct workers *workers, struct sampler *sampler, struct clocks *
 		return -ENOMEM;
 	c->workers = workers;
 	c->program = sampler_tick_program(sampler);
+	c->fault_program = sampler_fault_program(sampler);
 	c->cpus = cpus;
 	memset(c->links, 0xff, cpus * sizeof(c->links[0]));
 	*ret = c;
@@ -38,6 +43,7 @@ void clocks_free(struct clocks *c)
 		return;
 	for (enum sample_clock clock = 0; clock < SAMPLE_CLOCKS; clock++)
 		clocks_set_period(c, clock, 0);
+	clocks_follow_faults(c, false);
 	free(c);
 }
 
@@ -96,8 +102,40 @@ int clocks_set_period(struct clocks *c, enum sample_clock clock, uint64_t period
 	return r;
 }
 
+/* If this fails, samples in page faults only keep their native stacks. */
+static void restart_faults(struct clocks *c, unsigned cpu)
+{
+	const struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+		.sample_period = 1,
+		.exclude_kernel = 1,
+	};
+	int *link = &c->links[cpu][FAULT_LINK];
+
+	closep(link);
+	*link = -1;
+	if (!c->follows_faults)
+		return;
+
+	CLEANUP(closep) int event = workers_perf_event_open(c->workers, &attr, (int)cpu);
+	*link = event < 0 ? event : bpf_link_create(c->fault_program, event, BPF_PERF_EVENT, NULL);
+	if (*link < 0)
+		log_debug("Cannot follow page faults on CPU %u: %s.", cpu, strerror(-*link));
+}
+
+void clocks_follow_faults(struct clocks *c, bool on)
+{
+	if (MOVE_VALUE(c->follows_faults, on) == on)
+		return;
+	for (unsigned cpu = 0; cpu < c->cpus; cpu++)
+		restart_faults(c, cpu);
+}
+
 void clocks_restart_cpu(struct clocks *c, unsigned cpu)
 {
+	restart_faults(c, cpu);
 	for (enum sample_clock clock = 0; clock < SAMPLE_CLOCKS; clock++)
 		restart(c, clock, cpu);
 }

@@ -1,6 +1,7 @@
 /* clocks.h - keeps a cpu-clock perf event ticking on every online CPU, for each sampling clock. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/macros.h"
@@ -17,6 +18,9 @@ DEFINE_CLEANUP(struct clocks *, clocks_free)
 
 /* A period of 0 stops the clock, and so does a failure, which is logged. */
 int clocks_set_period(struct clocks *c, enum sample_clock clock, uint64_t period_ns);
+
+/* Whether the end of each page fault may signal an agent whose tick fell inside it. */
+void clocks_follow_faults(struct clocks *c, bool on);
 
 /* For a CPU that has come online: going offline disabled its events for good. */
 void clocks_restart_cpu(struct clocks *c, unsigned cpu);

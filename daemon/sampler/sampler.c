@@ -70,9 +70,9 @@ static struct sampler_bpf *open_object(unsigned cpus, uint32_t ring_bytes, bool 
 	bpf_map__set_max_entries(bpf->maps.thread_waits, for_waits ? BPF_MAX_WAITING_THREADS : 1);
 
 	for (program = NULL; (program = bpf_object__next_program(bpf->obj, program));) {
-		bool for_ticks = program == bpf->progs.on_tick ||
-		                 program == bpf->progs.on_syscall_exit ||
-		                 program == bpf->progs.locate_daemon;
+		bool for_ticks =
+			program == bpf->progs.on_tick || program == bpf->progs.on_syscall_exit ||
+			program == bpf->progs.on_fault_end || program == bpf->progs.locate_daemon;
 
 		bpf_program__set_autoload(program, for_ticks != for_waits);
 	}
@@ -177,6 +177,11 @@ void sampler_free(struct sampler *s)
 	ring_buffer__free(s->ring);
 	sampler_bpf__destroy(s->bpf);
 	free(s);
+}
+
+int sampler_fault_program(const struct sampler *s)
+{
+	return bpf_program__fd(s->bpf->progs.on_fault_end);
 }
 
 int sampler_tick_program(const struct sampler *s)

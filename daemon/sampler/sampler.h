@@ -27,6 +27,7 @@ int sampler_load_wait_programs(const struct sampler *s, struct sampler_bpf **ret
 unsigned sampler_scratch_count(const struct sampler *s);
 
 int sampler_tick_program(const struct sampler *s);
+int sampler_fault_program(const struct sampler *s);
 unsigned sampler_possible_cpus(const struct sampler *s);
 
 /* Readable when BPF has asked for a wake-up. Use it edge-triggered: records that can wait leave

@@ -5,6 +5,7 @@ PROFD_SOAK_SECONDS shortens the runs.
 
 import os
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -49,6 +50,13 @@ def test_twenty_forks_of_two_gibibytes():
 
 def test_fifty_thousand_threads():
     assert_unharmed(harm_program("process"), "short_threads", 50_000)
+
+
+def test_stacks_leave_a_program_most_of_its_mappings():
+    """Four mappings for each of these threads would be too many."""
+    limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+
+    assert_unharmed(harm_program("process"), "many_threads", min(limit // 4 + 500, 17_000))
 
 
 def python_results(suite, env):

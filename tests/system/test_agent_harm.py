@@ -159,6 +159,17 @@ def test_signals_sent_as_calls_return_interrupt_nothing_either(event):
     assert profile.count("never_retry") > 100
 
 
+def test_signals_sent_as_page_faults_end_interrupt_nothing():
+    argv = (harm_program("waits"), "faults")
+    args = ("-F", FREQUENCY, "--agent")
+
+    profile = record(*argv, args=args, env={"HARM_SCALE": 3}, stdin=subprocess.DEVNULL)
+
+    assert profile.result.stdout == "mask 0, threads 1\ndone\n"
+    assert profile.count("faults", "handle_mm_fault_[k]") > 20
+    assert "poll" in assert_harmed(run_harm(*argv), *argv, env=naive_env()).stderr
+
+
 def test_a_sleep_that_was_stopped_is_restarted():
     argv = (harm_program("waits"), "stopped_sleeps")
 

@@ -1,5 +1,6 @@
 /* waits.c - programs that never retry a system call. */
 #include <poll.h>
+#include <setjmp.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -116,10 +117,37 @@ static void restart_pending(char **arguments)
 	}
 }
 
+static sigjmp_buf after_fault;
+
+static void leave_fault(int number)
+{
+	siglongjmp(after_fault, number);
+}
+
+/* Lives in page faults, of which some fail, with calls that must not be interrupted in between. */
+static void faults(char **arguments)
+{
+	const size_t size = (size_t)256 * 4096;
+	char *pages = mmap(NULL, size + 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	(void)arguments;
+	signal(SIGSEGV, leave_fault);
+	CHECK(mprotect(pages, size, PROT_READ | PROT_WRITE) == 0);
+	for (double end = usual_end(); before(end);) {
+		for (volatile size_t at = 0; !sigsetjmp(after_fault, 1); at += 4096) {
+			CHECK(pages[at] == 0);
+			*(volatile char *)(pages + at) = 1;
+			CHECK(poll(NULL, 0, 0) == 0);
+		}
+		CHECK(madvise(pages, size, MADV_DONTNEED) == 0);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		{ "never_retry", never_retry },
+		{ "faults", faults },
 		{ "stopped_sleeps", stopped_sleeps },
 		{ "restart_pending", restart_pending },
 		{ 0 },

@@ -9,7 +9,7 @@ def bottom():
     if len(sys.argv) > 1:
         library = ctypes.PyDLL(sys.argv[1])
         library.time_handler.restype = ctypes.c_double
-        return library.time_handler(int(sys.argv[2]), 20000)
+        return library.time_handler(int(sys.argv[2]))
     start = time.perf_counter()
     total = 0
     for i in range(20_000_000):
