@@ -42,7 +42,7 @@ bench:
 	done; exit $$status
 
 soak:
-	@scripts/packages install build demo test
+	@scripts/packages install build demo test deb soak
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(MAKE) $(SUBMAKE_FLAGS) deb
 	@status=0; tests/run -s -v tests/soak || status=1; \

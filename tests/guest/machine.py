@@ -25,12 +25,17 @@ KERNEL_OPTIONS = (
 
 
 class Machine(contextlib.ExitStack):
-    """Runs while entered. Its disks outlive a reboot. extra_files appear in /src/extra."""
+    """Runs while entered. Its disks outlive a reboot. extra_files appear in /src/extra.
 
-    def __init__(self, kernel=DEFAULT_KERNEL, extra_files=()):
+    With counts_instructions, its clock follows the instructions that it has run, so that it has
+    time left between the ticks of a fast timer. Its CPUs then take turns on one of the host's.
+    """
+
+    def __init__(self, kernel=DEFAULT_KERNEL, extra_files=(), counts_instructions=False):
         super().__init__()
         self.kernel = kernel
         self._extra_files = extra_files
+        self._clock_options = ("-icount", "shift=1,sleep=off") if counts_instructions else ()
 
     def __enter__(self):
         with contextlib.ExitStack() as on_failure:
@@ -52,6 +57,7 @@ class Machine(contextlib.ExitStack):
         spawn(
             *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 2048),
             *("-cpu", "qemu64,+rdrand"),  # So that no boot waits for entropy.
+            *self._clock_options,
             *("-nodefaults", "-display", "none", "-nic", "none", "-snapshot"),
             *("-kernel", image / f"vmlinuz-{self.kernel}", "-append", KERNEL_OPTIONS),
             *("-drive", f"file={image}/root.img,format=raw,if=none,id=root"),

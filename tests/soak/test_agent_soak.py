@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import PYTHON, agent_env, report, run
+from harness import PYTHON, agent_env, profctl_json, report, run, wait_for
 from harness.harm import FREQUENCY, assert_unharmed, harm_program, run_harm, wait_for_agent
 
 SECONDS = float(os.environ.get("PROFD_SOAK_SECONDS", "inf"))
@@ -88,10 +88,24 @@ STRESSORS = """signal sigq sigrt sigfd sigpending sigsuspend signest sigsegv sig
 
 
 @pytest.mark.parametrize("stressor", STRESSORS)
-def test_stress_ng_gives_the_same_results(stressor, other_user):
+def test_stress_ng_gives_the_same_results(stressor, other_user, spawn):
+    agents = {}
+
+    def has_ended(process):
+        agents.update({agent["pid"]: agent for agent in profctl_json("agents")})
+        return process.poll() is not None
+
     def stress(env):
         command = ("stress-ng", f"--{stressor}", 2, "--verify", "-t", int(min(10, SECONDS)))
-        result = run(*command, env=env, user=other_user, check=False, timeout=300)
-        return result.returncode, re.findall(r"(?:fail|error): .*", result.stdout + result.stderr)
+        with open("log", "w") as log:
+            process = spawn(*command, env=env, user=other_user, stdout=log, stderr=log)
+        wait_for(lambda: has_ended(process), "its end", timeout=300, interval=0.3)
+        output = Path("log").read_text()
+        return process.returncode, re.findall(r"(?:fail|error): .*|skip.*", output)
 
     assert stress(agent_env()) == stress(None) == (0, [])
+
+    answered = sum(agent["answered"] for agent in agents.values())
+    withheld = sum(sum(agent["withheld"].values()) for agent in agents.values())
+    print(f"{answered} answered, {withheld} withheld")
+    assert answered + withheld > 0

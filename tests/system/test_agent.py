@@ -97,6 +97,15 @@ def test_the_hosts_policy_is_obeyed(start_daemon, spawn):
     assert "agents.reserved" in profctl("agents").stdout
 
 
+def test_a_real_time_kernel_gets_native_stacks_and_no_signal(start_daemon, spawn):
+    start_daemon(env={"LD_PRELOAD": workload("harm/claims_rt", "-shared", "-fPIC")})
+    process = spin(spawn)
+
+    agent = wait_for_agent(process.pid, lambda agent: agent["withheld"]["preempt_rt"] > 50)
+
+    assert agent["sent"] == 0 and report("-p", process.pid).count("main", "spin_inner") > 20
+
+
 def test_an_interval_speeds_up_one_process_within_the_cap(start_daemon, spawn):
     start_daemon(frequency=50, config={"agents": {"max_frequency": 500}})
     fast, ordinary = spin(spawn, "interval=100us"), spin(spawn)

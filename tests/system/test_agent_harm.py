@@ -4,6 +4,7 @@ Each has a control that does hurt it: a profiler without guards, or the agent wi
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,15 +16,18 @@ from harness import (
     BUILD,
     IN_GUEST,
     LIBPROFD,
+    PROFCTL,
     ROOT,
     WORKLOADS,
     Sandbox,
     agent_env,
+    proc_status,
     public_copy,
     record,
     report,
     run,
     wait_for_cpu,
+    workload,
 )
 from harness.harm import (
     FREQUENCY,
@@ -138,6 +142,9 @@ def test_signals_are_answered_with_no_room_in_the_queue(other_user):
     _, profiled = assert_unharmed(harm_program("dispositions"), "no_queue", user=other_user)
 
     assert profiled.answers >= 50
+    trusting = ("prlimit", "--sigpending=0", workload("agent/version1"), "trust_si_code")
+    env = {"SECCOMP_FILTERS": proc_status(os.getpid())["Seccomp_filters"]}
+    assert run(*trusting, env=env, user=other_user, check=False).returncode == -signal.SIGABRT
 
 
 def test_no_call_is_interrupted_and_no_write_is_short():
@@ -168,6 +175,25 @@ def test_signals_sent_as_page_faults_end_interrupt_nothing():
     assert profile.result.stdout == "mask 0, threads 1\ndone\n"
     assert profile.count("faults", "handle_mm_fault_[k]") > 20
     assert "poll" in assert_harmed(run_harm(*argv), *argv, env=naive_env()).stderr
+
+
+def test_a_call_that_returns_with_another_signal_pending_gets_none_of_ours(spawn):
+    env = {**agent_env(), "HARM_SCALE": 10_000}
+    process = spawn(harm_program("waits"), "raises", env=env)
+    spawn(PROFCTL, "record", "-q", "-F", FREQUENCY, "-p", process.pid)
+
+    wait_for_agent(process.pid, lambda agent: agent["withheld"]["pending"] > 10)
+
+    assert process.poll() is None
+
+
+def test_two_clocks_in_one_interrupt_send_one_signal_and_count_the_other(spawn):
+    process = spawn(workload("spin"), env=agent_env())
+    spawn(PROFCTL, "record", "-q", "-F", 3001, "-p", process.pid)
+
+    both = wait_for_agent(process.pid, lambda agent: agent["withheld"]["send_failed"] > 2)
+
+    assert both["answered"] <= both["sent"] and both["unanswered"] <= both["sent"] / 10
 
 
 def test_a_sleep_that_was_stopped_is_restarted():
@@ -227,6 +253,8 @@ def test_go_keeps_its_own_profile(workdir):
     assert profiled.behaviour == plain.behaviour == (0, "done\n", "")
     assert "main.goSpin" in run("zcat", "-f", "own.pprof").stdout
     assert report("-p", profiled.pid).count("main.goSpin") > 20
+    run_harm("./goroutines", "robbed.pprof", env=naive_env(NAIVE_SIGPROF=1))
+    assert "main.goSpin" not in run("zcat", "-f", "robbed.pprof").stdout
 
 
 def test_the_handler_enters_neither_the_allocator_nor_the_loader():
@@ -340,16 +368,20 @@ def test_somebody_elses_signal_still_has_its_default_action(spawn):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_gperftools_and_the_agent_both_get_their_samples(order):
-    env = agent_env()
-    env["LD_PRELOAD"] = " ".join([env["LD_PRELOAD"], "libprofiler.so.0"][::order])
-    env.update(CPUPROFILE="gperftools.prof", HARM_SCALE=4)
+    def beside_gperftools(env, **options):
+        preload = " ".join([str(env["LD_PRELOAD"]), "libprofiler.so.0"][::order])
+        env = {**env, "LD_PRELOAD": preload, "CPUPROFILE": "gperftools.prof", "HARM_SCALE": 4}
+        outcome = run_harm(harm_program("dispositions"), "spin", env=env, **options)
+        counted = re.search(r"interrupts\S* = (\d+)", outcome.stderr)
+        return outcome, int(counted[1]) if counted else 0
 
-    outcome = run_harm(harm_program("dispositions"), "errno", env=env, when_done=wait_for_agent)
+    outcome, interrupts = beside_gperftools(agent_env(), when_done=wait_for_agent)
 
     assert outcome.status == 0 and outcome.agent["signal"] == 60
-    interrupts = int(outcome.stderr.split("=")[1].split("/")[0])
     assert 20 <= interrupts <= 80, "0.4 s at its 100 Hz"
     assert 0.5 < report("-p", outcome.pid).total / (0.4 * FREQUENCY) < 1.5
+    control, interrupts = beside_gperftools(naive_env(NAIVE_SIGPROF=1))
+    assert control.status == 0 and not 20 <= interrupts <= 80
 
 
 def test_a_second_copy_of_the_agent_does_nothing(workdir):
@@ -357,16 +389,23 @@ def test_a_second_copy_of_the_agent_does_nothing(workdir):
     copy = shutil.copy(LIBPROFD, workdir / "other-name.so")
     env = {**agent_env(), "LD_PRELOAD": f"{copy} {public_copy(LIBPROFD)}"}
 
-    def count_blocks(pid):
+    def blocks_of(pid):
         with open(f"/proc/{pid}/maps") as maps:
-            blocks = {line.split()[4] for line in maps if "memfd:profd-agent" in line}
-        return {**wait_for_agent(pid), "blocks": len(blocks)}
+            return len({line.split()[4] for line in maps if "memfd:profd-agent" in line})
+
+    def count_blocks(pid):
+        return {**wait_for_agent(pid), "blocks": blocks_of(pid)}
 
     twice = run_harm(*argv, env=env, when_done=count_blocks)
 
     assert twice.behaviour == run_harm(*argv).behaviour
     assert (twice.agent["blocks"], twice.agent["signal"]) == (1, 60)
     assert twice.agent["answered"] <= twice.agent["sent"]
+
+    # The control cannot recognise the other copy.
+    Path(copy).write_bytes(LIBPROFD.read_bytes().replace(b"agent_marker", b"other_marker"))
+    control = run_harm("sh", "-c", "echo done; read end", env=env, when_done=blocks_of)
+    assert control.agent == 2
 
 
 @pytest.mark.parametrize("tracer", ["strace", "gdb"])

@@ -56,6 +56,22 @@ def test_frames_are_right_in_hard_places(jdk):
     assert own.where(lambda s: not any("Scenes" in f or "java." in f for f in s.frames)).total > 20
 
 
+def test_jni_frames_lie_under_the_native_method_that_runs_them(jdk):
+    library = workload("runtimes/jni_callbacks", "-shared", "-fPIC", *jni_flags(jdk))
+    profile = record_with_agent(*java(jdk, "Callbacks", library), timeout=120)
+    outer = ("Callbacks.main", "Callbacks.outer")
+    callback = (*outer, "Callbacks.callback")
+    expected = [
+        (*outer, "Java_Callbacks_outer", "spin_in_c"),
+        callback,
+        (*callback, "Callbacks.inner", "Java_Callbacks_inner", "spin_in_c"),
+    ]
+
+    counts = [profile.where(lambda stack: stack.user_frames == path).total for path in expected]
+
+    assert min(counts) > 5 and sum(counts) > 0.9 * profile.count(*outer), profile.having(*outer)
+
+
 def test_agentpath_needs_no_preload(jdk):
     profile = record(*java(jdk, f"-agentpath:{LIBPROFD}=start", "Split", "0.2"))
     assert profile.count("Split.main", "Split.heavy") > 50, profile

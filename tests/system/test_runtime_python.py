@@ -40,6 +40,14 @@ def test_a_known_split_comes_out_right(python):
     assert running.whole_share > 0.99
 
 
+def test_a_recorded_sample_in_a_page_fault_has_python_frames(python):
+    code = "import mmap\nfor _ in range(400): mmap.mmap(-1, 1 << 20).write(bytes(1 << 20))"
+
+    faulting = record_with_agent(python, "-c", code).having("handle_mm_fault_[k]")
+
+    assert faulting.count("<module> (<string>)") > max(faulting.total / 3, 10), faulting
+
+
 def test_frames_are_right_in_hard_places(python):
     profile = without_files(record_with_agent(python, PROGRAMS / "scenes.py"))
     for path in (

@@ -27,6 +27,7 @@ static uint8_t alternate_stack[1 << 16];
 static const char context[256] = { [24] = 'r', 'o', 'u', 't', 'e', 0, '/', 'x' };
 static __thread const char *volatile context_pointer;
 static volatile unsigned long counter;
+static const char *mode = "";
 
 static uint64_t sum(uint64_t value, const uint8_t *bytes, size_t len)
 {
@@ -48,7 +49,8 @@ static void answer(int number, siginfo_t *info, void *ucontext)
 	struct timespec now;
 
 	(void)number;
-	(void)info;
+	if (info->si_code != SI_KERNEL && strcmp(mode, "trust_si_code") == 0)
+		abort();
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	PUT(uint64_t, record, 0, position);
 	PUT(uint32_t, record, 16, 96);
@@ -95,7 +97,8 @@ int main(int argc, char **argv)
 		                          .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART };
 	int fd = memfd_create("profd-agent", MFD_ALLOW_SEALING);
 
-	(void)argv;
+	if (argc > 1)
+		mode = argv[1];
 	if (ftruncate(fd, NAMES + NAMES_BYTES) ||
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW))
 		return 1;
@@ -111,7 +114,12 @@ int main(int argc, char **argv)
 	for (;; counter++) {
 		uint64_t *head = (uint64_t *)(block + 32);
 
-		if (argc > 1 && __atomic_load_n(head, __ATOMIC_RELAXED) > 9600) {
+		if (strcmp(mode, "exhaust") == 0 && counter % 10000 == 0)
+			for (size_t bytes = (size_t)1 << 32; bytes >= 4096; bytes /= 2)
+				(void)!mmap(NULL, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				            -1, 0);
+		if (strcmp(mode, "scribble") == 0 &&
+		    __atomic_load_n(head, __ATOMIC_RELAXED) > 9600) {
 			block[(size_t)random() % (NAMES + NAMES_BYTES)] = (uint8_t)random();
 			block[(size_t)random() % 8192] = (uint8_t)random();
 			*head = (uint64_t)random() * 32 + 9600;

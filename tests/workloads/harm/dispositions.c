@@ -203,6 +203,12 @@ static void own_handler(char **arguments)
 	printf("received %d, strays %d\n", received, strays);
 }
 
+static void only_spin(char **arguments)
+{
+	(void)arguments;
+	burn_for(0.1 * scale());
+}
+
 static void keeps_errno(char **arguments)
 {
 	(void)arguments;
@@ -216,10 +222,15 @@ static void keeps_errno(char **arguments)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "reset", reset },       { "flip", flip },
-		{ "blocked", blocked },   { "start_and_stop", start_and_stop },
-		{ "no_queue", no_queue }, { "own_handler", own_handler },
-		{ "errno", keeps_errno }, { 0 },
+		{ "reset", reset },
+		{ "flip", flip },
+		{ "blocked", blocked },
+		{ "start_and_stop", start_and_stop },
+		{ "no_queue", no_queue },
+		{ "own_handler", own_handler },
+		{ "errno", keeps_errno },
+		{ "spin", only_spin },
+		{ 0 },
 	};
 
 	(void)argc;

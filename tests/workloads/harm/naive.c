@@ -1,7 +1,8 @@
 /* naive.c - the control: a preloaded profiler with the usual faults, and none of the guards.
  *
  * It ticks every NAIVE_PERIOD_US from a timer. NAIVE_REALTIME makes it take the agent's signal,
- * NAIVE_THREAD gives it a thread, and NAIVE_MALLOC makes its handler allocate. */
+ * NAIVE_SIGPROF makes it take SIGPROF, and again for each new thread, NAIVE_THREAD gives it a
+ * thread, and NAIVE_MALLOC makes its handler allocate. */
 #include <dlfcn.h>
 #include <sys/time.h>
 
@@ -32,10 +33,11 @@ static void *idle(void *unused)
 	return unused;
 }
 
+static const struct sigaction action = { .sa_handler = on_tick,
+	                                 .sa_flags = SA_RESTART | SA_ONSTACK };
+
 int profd_start(const void *options)
 {
-	const struct sigaction action = { .sa_handler = on_tick,
-		                          .sa_flags = SA_RESTART | SA_ONSTACK };
 	const long us = atol(getenv("NAIVE_PERIOD_US"));
 	const struct itimerval every = { { 0, us }, { 0, us } };
 	const struct itimerspec every_ns = { { 0, us * 1000 }, { 0, us * 1000 } };
@@ -63,6 +65,8 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*functi
 {
 	__typeof__(&pthread_create) next = dlsym(RTLD_NEXT, "pthread_create");
 
+	if (tick_signal == SIGPROF)
+		sigaction(SIGPROF, &action, NULL);
 	(void)!mmap(NULL, 65536, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	return next(thread, attr, function, argument);
 }
@@ -71,6 +75,8 @@ __attribute__((constructor)) static void on_load(void)
 {
 	if (getenv("NAIVE_REALTIME"))
 		tick_signal = AGENT_SIGNAL;
+	if (getenv("NAIVE_SIGPROF"))
+		tick_signal = SIGPROF;
 	if (getenv("NAIVE_THREAD"))
 		start_thread(idle, NULL);
 	profd_start(NULL);

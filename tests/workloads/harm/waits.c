@@ -143,11 +143,26 @@ static void faults(char **arguments)
 	}
 }
 
+static void do_nothing(int number)
+{
+	(void)number;
+}
+
+/* Each call returns with a signal of the program's own pending. */
+static void raises(char **arguments)
+{
+	(void)arguments;
+	signal(SIGUSR1, do_nothing);
+	for (double end = usual_end(); before(end);)
+		CHECK(raise(SIGUSR1) == 0);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		{ "never_retry", never_retry },
 		{ "faults", faults },
+		{ "raises", raises },
 		{ "stopped_sleeps", stopped_sleeps },
 		{ "restart_pending", restart_pending },
 		{ 0 },
