@@ -3,7 +3,6 @@
  * glibc's backtrace() will not do: it loads libgcc, can take locks, and faults on a bad frame. */
 #include "agentlib/backtrace.h"
 
-#include <errno.h>
 #include <ucontext.h>
 
 #include "agentlib/cfi.h"
@@ -32,19 +31,12 @@ struct walk {
 	bool failed;
 };
 
-/* The kernel reads the new mask before it looks at the invalid operation, and changes nothing. */
-static bool is_readable(uintptr_t address)
-{
-	return address &&
-	       RAW_SYSCALL(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_BYTES) == -EINVAL;
-}
-
 static uintptr_t read_word(struct walk *walk, uintptr_t address)
 {
 	uintptr_t page = address & ~(PAGE_BYTES - 1);
 
 	if (address % sizeof(uintptr_t) != 0 || !page ||
-	    (page != walk->readable_page && !is_readable(address))) {
+	    (page != walk->readable_page && !page_is_readable(address))) {
 		walk->failed = true;
 		return 0;
 	}

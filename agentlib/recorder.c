@@ -225,8 +225,6 @@ static int spawn(struct recorder *recorder, struct command *command)
 	                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 	if (command->stacks == MAP_FAILED)
 		return -errno;
-	if (recorder->keeper)
-		RAW_SYSCALL(SYS_wait4, MOVE_VALUE(recorder->keeper, 0), NULL, __WCLONE | WNOHANG);
 
 	RAW_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, &all_signals, &old_mask, KERNEL_SIGSET_BYTES);
 	pid_t child = clone(start_profctl, command->stacks + 2 * SPAWN_STACK_BYTES,
@@ -299,6 +297,19 @@ static int launch(struct recorder *recorder, struct command *command, const char
 	return spawn(recorder, command);
 }
 
+/* It ends when profctl has, which is not to be expected after a timeout. */
+static void reap_keeper(struct recorder *recorder, int result)
+{
+	pid_t keeper = MOVE_VALUE(recorder->keeper, 0);
+	long pidfd = keeper && result != -ETIMEDOUT ? RAW_SYSCALL(SYS_pidfd_open, keeper, 0) : -1;
+
+	if (pidfd < 0)
+		return;
+	wait_readable(pidfd, FINISH_TIMEOUT_NS);
+	RAW_SYSCALL(SYS_close, pidfd);
+	RAW_SYSCALL(SYS_wait4, keeper, NULL, __WCLONE | WNOHANG, NULL);
+}
+
 static int run_command(struct recorder *recorder, struct command *command,
                        const struct agent_options *options, const char *path, bool leaf)
 {
@@ -333,6 +344,7 @@ int recorder_start(struct recorder *recorder, const struct agent_options *option
 	int r = run_command(recorder, command, options, path, leaf);
 	munmap(command, sizeof(*command));
 	if (r < 0) {
+		reap_keeper(recorder, r);
 		recorder_forget(recorder);
 		return r;
 	}
@@ -360,27 +372,32 @@ static int finish_by_signal(const struct recorder *recorder)
 	return r;
 }
 
-int recorder_finish(struct recorder *recorder)
+static int finish_by_socket(struct recorder *recorder)
 {
-	if (!recorder->owner || recorder->owner != RAW_SYSCALL(SYS_getpid))
-		return 0;
-	recorder->owner = 0;
+	RAW_SYSCALL(SYS_sendto, recorder->control.fd, "S", 1, MSG_NOSIGNAL);
 
-	int fd = held_fd_get(&recorder->control);
-	if (fd < 0)
-		return finish_by_signal(recorder);
-
-	RAW_SYSCALL(SYS_sendto, fd, "S", 1, MSG_NOSIGNAL);
-	int news = read_news(fd, FINISH_TIMEOUT_NS);
+	int news = read_news(recorder->control.fd, FINISH_TIMEOUT_NS);
 	held_fd_close(&recorder->control);
 	if (news == 'D')
 		return 0;
 	return news < 0 ? news : -EIO;
 }
 
+int recorder_finish(struct recorder *recorder)
+{
+	if (!recorder->owner || recorder->owner != RAW_SYSCALL(SYS_getpid))
+		return 0;
+	recorder->owner = 0;
+
+	int r = held_fd_get(&recorder->control) < 0 ? finish_by_signal(recorder)
+	                                            : finish_by_socket(recorder);
+	reap_keeper(recorder, r);
+	return r;
+}
+
 void recorder_forget(struct recorder *recorder)
 {
 	held_fd_close(&recorder->control);
 	held_fd_close(&recorder->stream);
-	recorder->owner = 0;
+	recorder->owner = recorder->keeper = 0;
 }

@@ -1,7 +1,8 @@
 """Lua frames, from stock interpreters and from programs that embed one."""
 
 import pytest
-from harness import BUILD, report, run
+from harness import BUILD, report, run, workload
+from harness.harm import FREQUENCY
 from harness.runtimes import LUAS, PROGRAMS, assert_possible, assert_split, in_user_mode, line_of
 from harness.runtimes import lines_calling, lua_host, record_with_agent, step_through, without_files
 
@@ -52,6 +53,19 @@ def test_frames_are_right_in_hard_places(lua):
     ):
         assert profile.count("<main>()", *path) > 15, (path, profile.having("work()"))
     assert profile.result.stdout == run(*command).stdout, "its debug hook saw something else"
+
+
+@pytest.mark.parametrize("lua", ["lua5.4", "luajit"])
+def test_a_module_that_is_loaded_half_way_changes_nothing_and_gets_its_frames(lua):
+    headers = run("pkg-config", "--cflags", lua).stdout.split()
+    module = workload("runtimes/late_module", "-shared", "-fPIC", *headers)
+    command = (lua, PROGRAMS / "late_module.lua", module)
+
+    profile = without_files(record_with_agent(*command, args=("-F", FREQUENCY)))
+
+    assert profile.result.stdout == run(*command).stdout
+    assert profile.count("before()", "allocate()") > 50, profile
+    assert profile.count("after()", "allocate()", "add_up") > 20, profile
 
 
 @pytest.mark.parametrize(
