@@ -23,14 +23,41 @@ static bool back(const uint8_t *start, _Atomic uint32_t *backed, size_t bytes)
 	return true;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text, size_t len)
+static inline uint64_t word_at(const char *text)
 {
-	size_t whole = len & ~(sizeof(uint64_t) - 1);
-	uint64_t tail = len;
+	uint64_t word;
 
-	for (size_t i = whole; i < len; i++)
-		tail = tail << 8 | (uint8_t)text[i];
-	return hash_u64(agent_checksum(hash, text, whole) ^ tail);
+	memcpy(&word, text, sizeof(word));
+	return word;
+}
+
+/* The last eight bytes, or all of a shorter text. */
+static inline uint64_t last_word(const char *text, size_t len)
+{
+	uint64_t word = 0;
+
+	if (len >= sizeof(word))
+		return word_at(text + len - sizeof(word));
+	for (size_t i = 0; i < len; i++)
+		word = word << 8 | (uint8_t)text[i];
+	return word;
+}
+
+static inline uint64_t hash_text(uint64_t hash, const char *text, size_t len)
+{
+	for (size_t i = 0; i + sizeof(hash) < len; i += sizeof(hash))
+		hash = hash * 33 + (word_at(text + i) ^ hash >> 29);
+	return hash_u64(hash + len) ^ last_word(text, len);
+}
+
+/* For texts this short, the call of memcmp would cost more than the comparison. */
+static inline bool texts_are_equal(const char *a, const char *b, size_t len)
+{
+	uint64_t difference = last_word(a, len) ^ last_word(b, len);
+
+	for (size_t i = 0; i + sizeof(difference) < len; i += sizeof(difference))
+		difference |= word_at(a + i) ^ word_at(b + i);
+	return difference == 0;
 }
 
 static size_t entry_size(const struct block_name *name)
@@ -44,8 +71,8 @@ static bool entry_holds(const struct block *block, uint32_t id, const struct blo
 	const char *text = (const char *)(entry + 1);
 
 	return entry->size == entry_size(name) && entry->kind == name->kind &&
-	       memcmp(text, name->name, name->name_length) == 0 && !text[name->name_length] &&
-	       memcmp(text + name->name_length + 1, name->source, name->source_length) == 0;
+	       texts_are_equal(text, name->name, name->name_length) && !text[name->name_length] &&
+	       texts_are_equal(text + name->name_length + 1, name->source, name->source_length);
 }
 
 static uint32_t add_entry(struct block *block, const struct block_name *name)
@@ -71,8 +98,8 @@ static uint32_t add_entry(struct block *block, const struct block_name *name)
 
 uint32_t block_intern(struct block *block, const struct block_name *name)
 {
-	uint64_t hash = hash_text(name->kind, name->name, name->name_length) +
-	                hash_text(0, name->source, name->source_length) * 3;
+	uint64_t hash = hash_u64(hash_u64(hash_text(name->kind, name->name, name->name_length)) +
+	                         hash_text(0, name->source, name->source_length));
 
 	for (size_t probe = 0; probe < NAME_PROBES; probe++) {
 		_Atomic uint32_t *slot = &block->name_slots[(hash + probe) % BLOCK_NAME_SLOTS];

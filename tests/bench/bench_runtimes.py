@@ -8,7 +8,7 @@ from collections import Counter
 
 from harness import PROFCTL, PYTHON, Sandbox, agent_env, record, report, run, wait_for_cpu, workload
 from harness.bench import SECONDS, Table, interleave
-from harness.harm import agent_of
+from harness.harm import wait_for_agent
 from harness.runtimes import FETCHED, JDKS, LUAS, PROGRAMS, java
 
 FIFTY_FRAMES = [PYTHON, PROGRAMS / "fifty_frames.py"]
@@ -48,7 +48,7 @@ def slowdown():
 
 
 # A sample is in a runtime's code if it has that runtime's frames, or the native ones that they
-# would have gone with. A JVM's collector and compilers have neither.
+# would have gone with. A JVM's compilers call generated code too, but run no Java.
 RUNTIME_FRAME = re.compile(r".* \(.*\)|[\w$]+(\.[\w$<>]+)+")
 NATIVE_MARKS = {"_PyEval_EvalFrameDefault", "lua_pcall", "lua_pcallk", "[jit]"}
 
@@ -62,6 +62,10 @@ def is_clone(frame):
 
 
 def cause_of(stack):
+    if stack.has("handler_answer"):
+        return "in the agent's handler"
+    if stack.has("arch_do_signal_or_restart_[k]") or stack.has("__x64_sys_rt_sigreturn_[k]"):
+        return "entering or leaving a signal handler"
     if stack.frames == stack.user_frames:
         return "in user mode"
     if stack.has("asm_exc_page_fault_[k]") and not stack.has("do_syscall_64_[k]"):
@@ -73,6 +77,8 @@ def coverage_row(profile):
     found = profile.where(has_frames).total
     causes = Counter()
     for stack in profile:
+        if stack.has("CompileBroker::compiler_thread_loop"):
+            continue
         if not has_frames(stack) and NATIVE_MARKS & set(stack.frames):
             causes[cause_of(stack)] += stack.count
     total = found + causes.total()
@@ -85,22 +91,22 @@ def coverage(box):
     commands |= {name: [*lua, PROGRAMS / "churn.lua"] for name, lua in LUAS.items()}
     commands |= {name: java(jdk, "Churn") for name, jdk in JDKS.items()}
     table = Table("Samples in a runtime's code", "", "samples", "% with frames", "the rest")
-    box.start_daemon()
 
     for name, command in commands.items():
         process = box.spawn(*command, 600, env=agent_env(), stdout=subprocess.DEVNULL)
-        wait_for_cpu(process.pid, 1)
-        for view in ("history", "record"):
-            since = f"@{time.time():.3f}"
-            if view == "record":
-                profile = record(args=("-p", process.pid, "-d", f"{2 * SECONDS}s"))
-            else:
-                time.sleep(2 * SECONDS)
-                profile = report("-p", process.pid, "--since", since)
-            table.add(f"{name}, {view}", *coverage_row(profile))
-        (runtime,) = agent_of(process.pid)["runtimes"]
-        print(name, "reasons:", {reason: n for reason, n in runtime["reasons"].items() if n})
+        wait_for_cpu(process.pid, 2)
+
+        # One clock at a time, as each one's ticks would land in the other's handler.
+        profile = record(args=("-p", process.pid, "-d", f"{3 * SECONDS}s"))
+        table.add(f"{name}, record", *coverage_row(profile))
+
+        daemon = box.start_daemon()
+        wait_for_agent(process.pid)
+        since = f"@{time.time():.3f}"
+        time.sleep(3 * SECONDS)
+        table.add(f"{name}, history", *coverage_row(report("-p", process.pid, "--since", since)))
         process.kill()
+        daemon.stop()
     return table
 
 

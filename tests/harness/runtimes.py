@@ -49,7 +49,8 @@ def record_with_agent(*command, args=(), **options):
 
 
 def in_user_mode(profile):
-    return profile.where(lambda stack: stack.frames == stack.user_frames)
+    """Also without the agent's handler, which a crowded machine's late ticks often find."""
+    return profile.where(lambda s: s.frames == s.user_frames and not s.has("handler_answer"))
 
 
 def assert_split(profile, heavy, light):

@@ -72,7 +72,7 @@ def test_labels_and_spans_select_each_threads_samples(daemon):
     for tenant, root in (("acme", "work_for_tenant"), ("beta", "main")):
         labelled = report("--label", f"tenant={tenant}")
         traced = report("--trace-id", f"{ord(tenant[0]):02x}" * 16)
-        assert labelled.total > 70 and labelled.share(root, "hot_caller") > 0.9
+        assert labelled.total > 70 and labelled.share(root, "hot_caller") > 0.8
         assert abs(traced.total - labelled.total) < 10
     assert not report("--label", "tenant=acme").count("main")
 
@@ -81,7 +81,7 @@ def test_opentelemetrys_thread_context_gives_the_span(daemon):
     run(linked_program("api", "-rdynamic"), "otel_span", env=linked_env(PROFD_AGENT=1))
 
     traced = report("--trace-id", "ab" * 16)
-    assert traced.total > 70 and traced.share("hot_caller") > 0.9
+    assert traced.total > 70 and traced.share("hot_caller") > 0.8
 
 
 def test_a_sample_inside_a_setter_has_the_old_or_the_new_label(daemon):

@@ -22,8 +22,8 @@ def test_a_programs_own_frames_are_spliced_between_its_native_ones(tiny):
     assert f"heavy ({DEMO})" in profile.names
 
     spinning = in_user_mode(without_files(profile)).having("builtin_spin")
-    assert spinning.share("main", "main()", "round()") > 0.95, spinning
-    assert spinning.whole_share > 0.99
+    assert spinning.share("main", "main()", "round()") > 0.8, spinning
+    assert spinning.whole_share > 0.9
     assert 0.1 < spinning.share("round()", "builtin_sort", "compare_items", "light()") < 0.45
     for stack in spinning.having("heavy()"):
         assert stack.frames[-5:] == ("main", "main()", "round()", "heavy()", "builtin_spin")

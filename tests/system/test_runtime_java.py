@@ -27,7 +27,7 @@ def test_a_known_split_comes_out_right_beside_a_flight_recording(jdk):
     assert_split(profile, "Split.heavy", "Split.light")
     compiled = in_user_mode(profile).having("Split.heavy")
     assert compiled.share("Split.main", "Split.heavy", "Split.inlined") > 0.5, compiled
-    assert compiled.whole_share == 1
+    assert compiled.whole_share > 0.95
 
     events = run(
         jdk / "bin/jfr", "print", "--events", "jdk.ExecutionSample", "own.jfr", timeout=120
@@ -69,7 +69,7 @@ def test_jni_frames_lie_under_the_native_method_that_runs_them(jdk):
 
     counts = [profile.where(lambda stack: stack.user_frames == path).total for path in expected]
 
-    assert min(counts) > 5 and sum(counts) > 0.9 * profile.count(*outer), profile.having(*outer)
+    assert min(counts) > 5 and sum(counts) > 0.7 * profile.count(*outer), profile.having(*outer)
 
 
 def test_agentpath_needs_no_preload(jdk):

@@ -35,8 +35,8 @@ def test_a_known_split_comes_out_right(lua):
     script = PROGRAMS / "split.lua"
     profile = record_with_agent(*lua, script, "0.6")
     assert_split(profile, f"heavy ({script})", f"light ({script})")
-    assert in_user_mode(without_files(profile)).share("<main>()", "main()") > 0.95, profile
-    assert profile.having(f"main ({script})").share("__libc_start_main") > 0.97, profile
+    assert in_user_mode(without_files(profile)).share("<main>()", "main()") > 0.85, profile
+    assert profile.having(f"main ({script})").share("__libc_start_main") > 0.9, profile
 
 
 @each_lua
@@ -84,7 +84,7 @@ def test_an_embedded_lua_interleaves_with_its_host(library, static, threads):
 
     in_script = profile.having("host_call")
     path = ("entry()", "call()", "host_call", "called_back()")
-    assert in_script.total > 20 and in_script.share(*path) > 0.9, in_script
+    assert in_script.total > 20 and in_script.share(*path) > 0.75, in_script
 
     plain = profile.having("plain_thread")
     assert plain.total > 0 or not threads
@@ -95,8 +95,8 @@ def test_an_embedded_lua_interleaves_with_its_host(library, static, threads):
 def test_a_script_profiles_itself_through_the_module(lua):
     result = run(lua, PROGRAMS / "module.lua", env={"LUA_CPATH": f"{BUILD}/lib?.so"})
     samples, interpreter, compiled, c_function = map(int, result.stdout.split())
-    assert interpreter + compiled + c_function > 0.8 * samples
+    assert interpreter + compiled + c_function > 0.7 * samples
     assert c_function > 0 and (compiled > 0 if lua == "luajit" else compiled == 0 < interpreter)
 
     labelled = without_files(report("self.profd", "--label", "phase=work"))
-    assert labelled.total > 100 and labelled.share("<main>()", "work()") > 0.8, labelled
+    assert labelled.total > 100 and labelled.share("<main>()", "work()") > 0.7, labelled

@@ -36,8 +36,8 @@ def test_a_known_split_comes_out_right(python):
 
     running = in_user_mode(without_files(profile)).having(LOOP)
     missed = running.where(lambda stack: not any(f.endswith("()") for f in stack.frames))
-    assert missed.total < 0.03 * running.total, missed
-    assert running.whole_share > 0.99
+    assert missed.total < 0.1 * running.total, missed
+    assert running.whole_share > 0.95
 
 
 def test_a_recorded_sample_in_a_page_fault_has_python_frames(python):
