@@ -38,6 +38,7 @@ static void catch_up(void *userdata)
 	struct daemon *d = userdata;
 	uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
+	kernel_symbols_check_modules(d->kernel_symbols);
 	pipeline_drain(d->pipeline);
 	d->captures.drain_cpu_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }

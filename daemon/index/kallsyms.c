@@ -50,8 +50,16 @@ static bool names_a_function(char type, const char *name)
 	       strcmp(name, "_einittext") != 0;
 }
 
+static void note_module_symbol(struct kallsyms_reply *reply, uint64_t address)
+{
+	if (reply->modules_start == 0 || address < reply->modules_start)
+		reply->modules_start = address;
+	reply->modules_end = MAX(reply->modules_end, address + MAX_LOADED_FUNCTION_BYTES);
+}
+
 /* A line is ADDRESS TYPE NAME, then a tab and [MODULE] for loaded code. Returns 1 if it is used. */
-static int add_line(struct symbol_table *table, char *line, const struct map *bpf_lengths)
+static int add_line(struct symbol_table *table, char *line, const struct map *bpf_lengths,
+                    struct kallsyms_reply *reply)
 {
 	char *rest;
 	uint64_t address = strtoull(line, &rest, 16);
@@ -65,6 +73,8 @@ static int add_line(struct symbol_table *table, char *line, const struct map *bp
 	char *end = name + strcspn(name, "\t\n");
 	uint64_t size = *end == '\t' ? MAX_LOADED_FUNCTION_BYTES : 0;
 
+	if (size && !strstr(end, "[bpf]"))
+		note_module_symbol(reply, address);
 	*end = '\0';
 	/* These mark the padding before each function, and would double the table. */
 	if (strncmp(name, "__pfx_", strlen("__pfx_")) == 0)
@@ -93,12 +103,13 @@ int kallsyms_job(struct job_call *call)
 	int r = symbol_table_new(&table);
 	read_bpf_lengths(&bpf_lengths);
 	while (r >= 0 && fgets(line, sizeof(line), file)) {
-		r = add_line(table, line, &bpf_lengths);
+		r = add_line(table, line, &bpf_lengths, call->reply);
 		any |= r > 0;
 	}
 	if (r < 0 || !any)
 		return r < 0 ? r : -EACCES;
 
+	call->reply_bytes = sizeof(struct kallsyms_reply);
 	call->reply_fd = memfd_create("profd-kernel-symbols", MFD_CLOEXEC);
 	return call->reply_fd < 0 ? -errno : indexer_build_symbols(table, "", call->reply_fd);
 }

@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "daemon/index/index.h"
+#include "daemon/index/kallsyms.h"
+#include "daemon/index/module_watch.h"
 #include "daemon/workers/job.h"
 
 /* A read takes about 0.1 s of CPU, so the pause doubles while requests keep coming. */
@@ -27,6 +29,9 @@ struct kernel_symbols {
 	void (*on_progress)(void *);
 	void *userdata;
 	struct index *index;
+	struct kallsyms_reply indexed;
+	struct module_watch modules;
+	bool modules_changed; /* Since the last read began. */
 	struct job *job;
 	sd_event_source *timer;
 	bool requested;
@@ -46,6 +51,15 @@ static void forget_loads(struct kernel_symbols *k, size_t count)
 	memmove(k->loads, k->loads + count, k->load_count * sizeof(k->loads[0]));
 }
 
+/* A new module may lie where an old one did, and samples do not say which of them ran. */
+static void doubt_modules(struct kernel_symbols *k)
+{
+	kernel_symbols_add(k, k->indexed.modules_start, k->indexed.modules_end, "");
+	k->pause_ns = MIN_PAUSE_NS;
+	k->requested = false;
+	kernel_symbols_refresh(k);
+}
+
 static void on_result(struct job_result *result, void *userdata)
 {
 	struct kernel_symbols *k = userdata;
@@ -56,14 +70,19 @@ static void on_result(struct job_result *result, void *userdata)
 	if (r >= 0) {
 		index_free(k->index);
 		k->index = index;
+		k->indexed = *(const struct kallsyms_reply *)result->reply;
 		k->version++;
 		forget_loads(k, k->loads_before_read);
 	} else if (!k->warned) {
 		k->warned = true;
-		log_warning("Kernel frames will have no names: /proc/kallsyms: %s. Grant profd "
-		            "CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1.",
-		            strerror(-r));
+		log_warning(
+			"Kernel frames will have no names: /proc/kallsyms: %s. %s", strerror(-r),
+			r == -EACCES || r == -EPERM
+				? "Grant profd CAP_SYSLOG, and set kernel.kptr_restrict to 0 or 1."
+				: "It will be read again.");
 	}
+	if (k->modules_changed)
+		doubt_modules(k);
 	k->on_progress(k->userdata);
 }
 
@@ -72,7 +91,7 @@ static int start_reading(struct kernel_symbols *k)
 	struct job_spec spec = {
 		.kind = JOB_READ_KERNEL_SYMBOLS,
 		.lane_width = 1,
-		.time_limit_ns = 30 * NS_PER_S,
+		.time_limit_ns = 180 * NS_PER_S, /* It cannot hang, but it may be starved. */
 		.callback = on_result,
 		.userdata = k,
 	};
@@ -80,6 +99,7 @@ static int start_reading(struct kernel_symbols *k)
 	if (k->job)
 		return 0;
 	k->read_ns = monotonic_ns();
+	k->modules_changed = false;
 	k->loads_before_read = k->load_count;
 	return job_submit(k->workers, &spec, &k->job);
 }
@@ -107,6 +127,7 @@ int kernel_symbols_new(struct workers *workers, void (*on_progress)(void *), voi
 	k->on_progress = on_progress;
 	k->userdata = userdata;
 	k->pause_ns = MIN_PAUSE_NS;
+	module_watch_open(&k->modules);
 
 	int r = sd_event_add_time(workers_event(workers), &k->timer, CLOCK_MONOTONIC, UINT64_MAX, 0,
 	                          on_timer, k);
@@ -124,6 +145,7 @@ void kernel_symbols_free(struct kernel_symbols *k)
 		return;
 	job_cancel(k->job);
 	sd_event_source_disable_unref(k->timer);
+	module_watch_close(&k->modules);
 	index_free(k->index);
 	free(k);
 }
@@ -163,6 +185,14 @@ void kernel_symbols_refresh(struct kernel_symbols *k)
 	k->requested = true;
 	sd_event_source_set_time(k->timer, (k->read_ns + k->pause_ns) / NS_PER_US);
 	sd_event_source_set_enabled(k->timer, SD_EVENT_ONESHOT);
+}
+
+void kernel_symbols_check_modules(struct kernel_symbols *k)
+{
+	if (!module_watch_changed(&k->modules) || k->modules_changed)
+		return;
+	k->modules_changed = true;
+	doubt_modules(k);
 }
 
 uint32_t kernel_symbols_version(const struct kernel_symbols *k)

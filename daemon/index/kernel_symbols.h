@@ -29,6 +29,10 @@ void kernel_symbols_add(struct kernel_symbols *k, uint64_t start, uint64_t end, 
  * Cheap. Requests that come too soon after a read are put off and served together. */
 void kernel_symbols_refresh(struct kernel_symbols *k);
 
+/* Call it before naming a batch of samples. If a module has come or gone, code in modules has no
+ * names until another read, which begins within a second. */
+void kernel_symbols_check_modules(struct kernel_symbols *k);
+
 /* Changes when names may have. */
 uint32_t kernel_symbols_version(const struct kernel_symbols *k);
 
