@@ -46,4 +46,6 @@ soak:
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(MAKE) $(SUBMAKE_FLAGS) deb
 	@status=0; tests/run -s -v tests/soak || status=1; \
-		tests/run --guest --kernel 6.12 || status=1; exit $$status
+		tests/run --guest tests/soak || status=1; \
+		tests/run --guest --kernel 6.12 tests/system tests/guest tests/soak || status=1; \
+		exit $$status

@@ -95,7 +95,7 @@ def pytest_collect_file(file_path, parent):
 def places_of(item):
     if item.get_closest_marker("drives_guest"):
         return {"driver"}
-    if item.get_closest_marker("guest"):
+    if item.get_closest_marker("guest") or item.get_closest_marker("guest_kernel"):
         return {"guest"}
     return {"host", "guest"} if item.get_closest_marker("also_guest") else {"host"}
 

@@ -16,8 +16,8 @@ from .machine import DEFAULT_KERNEL, Machine
 PYTEST = (PYTHON, "-m", "pytest")
 NOTHING_COLLECTED = 5
 
-# Tests marked also_guest expect the namespace that they have on the host.
-RUNNERS = {"also_guest and not guest": ("tests/run",), "guest": PYTEST}
+# All but the tests marked guest expect the namespace that they would have on the host.
+RUNNERS = {"not guest": ("tests/run",), "guest": PYTEST}
 
 
 def echo(text):

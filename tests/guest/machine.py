@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 from harness import Spawner
@@ -13,11 +14,11 @@ from harness import Spawner
 from .image import root_image, write_checkout_image
 
 DEFAULT_KERNEL = os.environ.get("PROFD_GUEST_KERNEL", "6.1")
-BOOT_TIMEOUT_S = 400
+BOOT_TIMEOUTS_S = (200, 600)  # One for each attempt.
 MARK = b"\x1e"
 KERNEL_OPTIONS = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off no_timer_check "
-    "systemd.unit=multi-user.target profd.test_guest "
+    "systemd.unit=multi-user.target profd.test_guest panic=1 "
     # No test needs these, and they take half of the boot.
     "systemd.mask=systemd-udev-trigger.service systemd.mask=systemd-logind.service "
     "systemd.mask=systemd-random-seed.service systemd.default_timeout_start_sec=600"
@@ -52,10 +53,10 @@ class Machine(contextlib.ExitStack):
         self._console = directory / "console"
         self._shell, shell_end = map(self.enter_context, socket.socketpair())
         self._monitor, monitor_end = map(self.enter_context, socket.socketpair())
-        self._lines = self.enter_context(self._shell.makefile("rb"))
+        self._unread = b""
         spawn = self.enter_context(contextlib.closing(Spawner()))
         spawn(
-            *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 2048),
+            *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 3072),
             *("-cpu", "qemu64,+rdrand"),  # So that no boot waits for entropy.
             *self._clock_options,
             *("-nodefaults", "-display", "none", "-nic", "none", "-snapshot"),
@@ -78,17 +79,37 @@ class Machine(contextlib.ExitStack):
         return self._console.read_text(errors="replace") if self._console.exists() else ""
 
     def _read_line(self, timeout):
+        """Raises TimeoutError after so many seconds of silence."""
         self._shell.settimeout(timeout)
-        try:
-            line = self._lines.readline()
-        except TimeoutError:
-            line = None
-        assert line, f"the guest stopped answering; its console:\n{self.console[-4000:]}"
-        return line
+        while b"\n" not in self._unread:
+            received = self._shell.recv(65536)
+            assert received, f"QEMU has ended; its console:\n{self.console[-4000:]}"
+            self._unread += received
+        line, _, self._unread = self._unread.partition(b"\n")
+        return line + b"\n"
+
+    def _reset(self):
+        self._monitor.sendall(b"system_reset\n")
 
     def _wait_for_boot(self):
-        while not self._read_line(BOOT_TIMEOUT_S).endswith(MARK + b"ready\n"):
-            pass
+        """An emulated machine now and then hangs on its way down or up, and is then reset."""
+        for attempt, timeout in enumerate(BOOT_TIMEOUTS_S):
+            if attempt:
+                warnings.warn(f"resetting a guest that did not come up:\n{self.console[-4000:]}")
+                self._reset()
+                # The old boot may have finished at the last moment.
+                with contextlib.suppress(TimeoutError):
+                    self._read_line(1)
+            with contextlib.suppress(TimeoutError):
+                while not self._read_line(timeout).endswith(MARK + b"ready\n"):
+                    pass
+                return
+        raise AssertionError(f"the guest did not come up; its console:\n{self.console[-4000:]}")
+
+    def _read_answer(self, timeout):
+        with contextlib.suppress(TimeoutError):
+            return self._read_line(timeout)
+        raise AssertionError(f"the guest stopped answering; its console:\n{self.console[-4000:]}")
 
     def _send(self, script):
         self._shell.sendall(base64.b64encode(script.encode()) + b"\n")
@@ -98,7 +119,7 @@ class Machine(contextlib.ExitStack):
         self._send(script)
         output, mark = "", None
         while not mark:
-            line, mark, ending = self._read_line(silence).partition(MARK)
+            line, mark, ending = self._read_answer(silence).partition(MARK)
             output += line.decode(errors="replace")
             if on_line:
                 on_line(line.decode(errors="replace"))
@@ -113,5 +134,5 @@ class Machine(contextlib.ExitStack):
 
     def cut_power(self):
         """Resets the machine without warning: whatever had not reached the disk is lost."""
-        self._monitor.sendall(b"system_reset\n")
+        self._reset()
         self._wait_for_boot()

@@ -23,7 +23,8 @@ def installed():
     packages = [path for path in BUILD.glob("deb/*.deb") if "dbgsym" not in path.name]
     if not packages:
         pytest.skip("run `make deb` first")
-    with Machine(extra_files=[*packages, workload("spin")]) as machine:
+    programs = [workload("spin"), workload("perf_map_jit", "-fno-omit-frame-pointer")]
+    with Machine(extra_files=[*packages, *programs]) as machine:
         machine.run(f"dpkg -i {PACKAGES}; systemctl start profd")
         yield Service(machine)
 
@@ -70,6 +71,11 @@ def test_another_users_sandboxed_service_is_named(service):
     assert service.wait_for_stacks("--unit guarded").whole_share > 0.9
 
 
+def test_the_confined_daemon_reads_a_perf_map_in_a_private_tmp(service):
+    service.sh("systemd-run -q --unit=busy-jit -p DynamicUser=yes /src/extra/perf_map_jit 3600")
+    service.wait_for(lambda: service.report("--unit busy-jit").count("main", "jit_older"), "names")
+
+
 def test_the_confined_daemon_finds_a_debug_file(service):
     service.sh(
         f"cd /opt; objcopy --only-keep-debug {SPIN} split.debug; "
@@ -91,6 +97,21 @@ def test_a_container_is_named_and_can_be_selected(service):
     assert not service.report("--container deadbeef")
 
 
+def test_each_layer_of_an_overlay_has_its_own_names(service):
+    service.sh(
+        "mkdir /srv/layers; cd /srv/layers; mkdir lower upper work merged; "
+        f"sed s/spin_inner/deep_inner/ {SPIN} > lower/app; chmod +x lower/app; "
+        "cp lower/app lower/kept; "
+        "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay merged; "
+        f"cp {SPIN} merged/app; "
+        "systemd-run -q --wait --unit=layers -d sh -c 'merged/kept 2 & merged/app 2; wait'"
+    )
+    assert "deep_inner" not in service.wait_for_stacks("--unit layers --comm app").names
+    service.wait_for(lambda: service.report("--comm kept").count("main", "deep_inner"), "names")
+    # Nothing of profd's keeps the mount busy.
+    service.wait_for(lambda: service.succeeds("umount /srv/layers/merged"), "the unmount")
+
+
 def test_only_root_and_the_group_read_the_history(service):
     assert service.sh(f"{AS_NOBODY} --groups=profd profctl report --format collapsed")
     assert not service.succeeds(f"{AS_NOBODY} --clear-groups profctl report")
@@ -110,6 +131,29 @@ def test_an_excluded_unit_stays_out_of_the_history(service):
     service.wait_for_stacks("--unit public")
     assert not service.report("--unit secret")
     service.reload()
+
+
+def test_the_push_service_sends_the_history_without_privileges(service):
+    assert service.show("UnitFileState", "profd-push") == "disabled"
+    service.sh(
+        "systemd-run -q --unit=busy-sink -p StandardOutput=append:/run/posts "
+        "python3 /src/tests/workloads/http_sink.py 4040; "
+        "echo 'PROFD_PUSH_OPTIONS=--pyroscope http://127.0.0.1:4040 --interval 1s' "
+        "> /etc/profd/push.env"
+    )
+    try:
+        for credentials, header in (("", "None"), ("u:p", "Basic dTpw")):
+            if credentials:
+                service.sh(f"umask 77; echo {credentials} > /etc/profd/push.credentials")
+            service.sh("systemctl restart profd-push")
+            service.wait_for(lambda: service.succeeds(f"grep '{header}' /run/posts"), header)
+
+        status = service.sh(f"cat /proc/{service.show('MainPID', 'profd-push')}/status")
+        assert re.search(r"Uid:\s*[1-9]", status) and re.search(r"CapPrm:\s*0+\n", status)
+        service.wait_for(lambda: service.succeeds("test -s /var/lib/profd-push/*.json"), "a cursor")
+    finally:
+        print(service.sh("systemctl stop profd-push; journalctl -o cat -u profd-push -u busy-sink"))
+        service.sh("rm -f /etc/profd/push.env /etc/profd/push.credentials")
 
 
 def test_a_cpu_is_sampled_whenever_it_is_online(service):
@@ -174,9 +218,10 @@ def test_systemd_replaces_a_daemon_that_hangs(service):
     service.sh(f"rm -r {drop_in}; systemctl daemon-reload")
 
 
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("interruption", ["reboot", "cut_power"])
 def test_history_outlives_the_machine(service, interruption):
-    service.sh("sync")
+    before = service.sh("sync; date +%s")
     service.spin(f"until-{interruption}")
     samples = service.wait_for_stacks(f"--unit until-{interruption}").total
     if interruption == "cut_power":
@@ -189,6 +234,7 @@ def test_history_outlives_the_machine(service, interruption):
     service.spin(f"after-{interruption}")
     service.wait_for_stacks(f"--unit after-{interruption}")
     assert service.report(f"--unit until-{interruption}").total >= samples
+    assert "not recorded" in service.sh(f"profctl report --since @{before}")
 
 
 def test_remove_keeps_the_history_and_purge_deletes_it(service):

@@ -1,10 +1,13 @@
 """Whatever the machine does, the daemon's memory stays within its bound and does not creep."""
 
 import os
+from pathlib import Path
 
 import pytest
 
-from harness import agent_env, proc_status, report, run, wait_for, workload
+from harness import agent_env, proc_status, report, run, wait_for, wait_for_cpu, workload
+from harness.naming import PluginHost
+from harness.recorder import Recorder
 
 SECONDS = int(os.environ.get("PROFD_SOAK_SECONDS", 1800))
 MODES = ("forks", "processes", "threads", "stacks")
@@ -31,6 +34,51 @@ def test_memory_stays_within_its_bound(daemon, mode):
     assert mebibytes(daemon, "VmHWM") < RESIDENT_MAX_MIB
     assert report("--comm", "churn").total > 100
     wait_for(lambda: daemon.status()["processes"] < 100, "the dead to be forgotten")
+
+
+@pytest.mark.guest_kernel
+@pytest.mark.timeout(600)
+def test_memory_stays_within_its_bound_beside_50000_threads_at_once(start_daemon, spawn):
+    Path("/proc/sys/kernel/threads-max").write_text("100000")
+    daemon = start_daemon(frequency=29)
+    crowd = spawn(workload("churn"), "crowd", 100000)
+
+    def has_gathered():
+        assert crowd.poll() is None
+        return int(proc_status(crowd.pid)["Threads"]) > 50000
+
+    wait_for(has_gathered, "the threads", timeout=400, interval=2)
+    recorder = Recorder(spawn, "-p", crowd.pid, "-F", 29)
+    wait_for_cpu(crowd.pid, 2)
+
+    assert recorder.finish().count("main") > 10
+    print(f"crowd: {mebibytes(daemon, 'VmHWM'):.1f} MiB at most; {daemon.status()['lost']}")
+    assert mebibytes(daemon, "VmHWM") < RESIDENT_MAX_MIB
+    assert report("--comm", "churn").count("run_and_stay") > 0
+
+
+@pytest.mark.timeout(600)
+def test_mmap_seldom_waits_in_a_process_with_60000_mappings(start_daemon, spawn):
+    """Whoever reads a process's mappings from /proc holds a lock on which mmap then sleeps."""
+    host, calls = PluginHost(spawn), 50000
+    host.ask("hoard", 60000)
+
+    def sleeps():
+        before = int(proc_status(host.process.pid)["voluntary_ctxt_switches"])
+        for name in ("alpha", "beta") * 25:
+            host.ask("churn", calls // 50)
+            host.run(name, 0.01)
+        return int(proc_status(host.process.pid)["voluntary_ctxt_switches"]) - before
+
+    alone = sleeps()
+    start_daemon()
+    wait_for(lambda: host.run("beta", 0.2) and report().count("main", "burn", "beta"), "names")
+    profiled = sleeps()
+    spawn("sh", "-c", f"while cat /proc/{host.process.pid}/smaps; do :; done >/dev/null")
+    control = sleeps()
+
+    print(f"sleeps in {calls} calls: {alone} alone, {profiled} profiled, {control} with smaps read")
+    assert profiled - alone < calls / 100 < control - alone
 
 
 @pytest.mark.timeout(2 * SECONDS + 600)

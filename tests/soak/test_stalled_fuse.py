@@ -1,17 +1,18 @@
-"""A binary on a stalled mount. It has not yet been seen to finish under emulation.
-
-Run it with `tests/run --guest tests/soak/test_stalled_fuse.py`.
-"""
+"""A binary on a stalled mount."""
 
 import pytest
 
 from harness import PYTHON, WORKLOADS, report, run, wait_for, wait_for_cpu
-from harness.naming import assert_named, named, wait_until_running
+from harness.naming import named, wait_until_running
 
 BRIEF_S = 0.2
 
 
-@pytest.mark.guest
+def wait_for_names(hot):
+    wait_for(lambda: report().of(hot).count("main", "burn", hot) > 10, hot, 60, interval=2)
+
+
+@pytest.mark.guest_kernel
 def test_a_stalled_fuse_mount_holds_up_nothing_else(spawn, start_daemon, workdir):
     mount, flag = workdir / "mount", workdir / "stall"
     other = named("alpha")
@@ -23,13 +24,18 @@ def test_a_stalled_fuse_mount_holds_up_nothing_else(spawn, start_daemon, workdir
         wait_for_cpu(stalled.pid, BRIEF_S)
         flag.touch()
         daemon = start_daemon(frequency=29)
-        run(other, 1)
-        wait_for(lambda: "took too long" in daemon.log, "the warning")
-        wait_for_cpu(stalled.pid, 0.5)
+        running = spawn(other)
+        wait_for(lambda: f"{mount}/app have no names" in daemon.log, "the warning")
+        wait_for_names("alpha")
+        running.kill()
 
-        profile = report()
-        assert_named(profile, "alpha")
-        assert any(name.startswith("app+0x") for name in profile.of("beta").names), profile
+        profile = wait_for(lambda: report().of("beta"), "samples", interval=2)
+        assert any(name.startswith("app+0x") for name in profile.names), profile
+        assert f"{mount} does not answer" in profile.result.stderr
+
+        flag.unlink()
+        wait_for_names("beta")
+        flag.touch()
         daemon.stop()
     finally:
         flag.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The history under a stepped clock. Run it with `tests/run --guest` and this file's path."""
+"""The history under a stepped clock."""
 
 import contextlib
 import time
@@ -18,9 +18,9 @@ def stepping_clock():
         time.clock_settime(time.CLOCK_REALTIME, time.monotonic() + offset)
 
 
-@pytest.mark.guest
+@pytest.mark.guest_kernel
 def test_a_stepped_clock_loses_and_expires_nothing(start_daemon, spawn):
-    start_daemon(frequency=499, config={"retention": {"age": "30m"}})
+    start_daemon(frequency=49, config={"retention": {"age": "30m"}})
     wanted = {}
     with stepping_clock() as step:
         for name, hours in (("start", 0), ("ahead", 1), ("behind", -2)):

@@ -3,8 +3,10 @@
  *   churn forks SECONDS       forks children that run briefly, as fast as it can
  *   churn processes SECONDS   keeps 10,000 processes, each of which has run
  *   churn threads SECONDS     makes threads with new names, 50,000 at least
+ *   churn crowd SECONDS       keeps 50,000 threads, each of which has run
  *   churn stacks SECONDS      takes a new path through two functions each time, under a new label
  */
+#include <err.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -57,10 +59,32 @@ static void *run_named(void *name)
 	return NULL;
 }
 
+static void *run_and_stay(void *unused)
+{
+	burn();
+	pause();
+	return unused;
+}
+
+/* Without guard pages the stacks make one mapping, and so stay within vm.max_map_count. */
+static void add_to_crowd(void)
+{
+	pthread_attr_t small;
+	pthread_t thread;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 32768);
+	pthread_attr_setguardsize(&small, 0);
+	if (pthread_create(&thread, &small, run_and_stay, NULL) != 0)
+		errx(1, "cannot make another thread");
+}
+
 static void fork_one(int stays)
 {
 	pid_t child = fork();
 
+	if (child < 0)
+		err(1, "fork");
 	if (child == 0) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		burn();
@@ -79,9 +103,10 @@ int main(int argc, char **argv)
 
 	const char *mode = argv[1];
 	time_t end = time(NULL) + strtol(argv[2], NULL, 10);
-	unsigned long least = !strcmp(mode, "threads")     ? THREADS
-	                      : !strcmp(mode, "processes") ? PROCESSES
-	                                                   : 0;
+	int is_crowd = !strcmp(mode, "crowd");
+	unsigned long least = is_crowd || !strcmp(mode, "threads") ? THREADS
+	                      : !strcmp(mode, "processes")         ? PROCESSES
+	                                                           : 0;
 
 	for (unsigned long i = 0; i < least || time(NULL) < end; i++) {
 		pthread_t thread;
@@ -92,6 +117,8 @@ int main(int argc, char **argv)
 			if (profd_label_set)
 				profd_label_set("request", name);
 			descend(i * 0x9e3779b97f4a7c15UL, DEPTH);
+		} else if (is_crowd) {
+			(i < least ? add_to_crowd : burn)();
 		} else if (!strcmp(mode, "threads")) {
 			if (pthread_create(&thread, NULL, run_named, name) == 0)
 				pthread_join(thread, NULL);
