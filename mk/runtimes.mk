@@ -27,4 +27,4 @@ test-runtimes:
 	@tests/run-runtimes $(BUILD)/runtimes
 
 $(BUILD)/tests/unit/test_runtime_memory: \
-	$(call objects_of,agentlib/system.c $(wildcard agentlib/runtimes/memory*.c))
+	$(call objects_of,agentlib/system.c base/text.c $(wildcard agentlib/runtimes/memory*.c))

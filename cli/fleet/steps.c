@@ -10,8 +10,8 @@
 
 /* A row's series, as SELECTOR=NAME. */
 static const char *const series_keys[] = {
-	[TIMELINE_BY_SERVICE] = "multiIf(unit != '', concat('unit=', unit), container != '', "
-				"concat('container=', container), concat('comm=', process))",
+	[TIMELINE_BY_SERVICE] = ("multiIf(unit != '', concat('unit=', unit), container != '', "
+	                         "concat('container=', container), concat('comm=', process))"),
 	[TIMELINE_BY_COMM] = "concat('comm=', process)",
 	[TIMELINE_BY_CONTAINER] = "concat('container=', container)",
 };
