@@ -18,6 +18,7 @@
 #define START_TIMEOUT_NS (60 * NS_PER_S)
 #define FINISH_TIMEOUT_NS (30 * NS_PER_S)
 #define SPAWN_STACK_BYTES ((size_t)64 << 10)
+#define USER_SPACE_END (((uintptr_t)1 << 47) - PAGE_BYTES)
 #define CONTROL_FD 3
 #define FIRST_HELD_FD 512 /* Out of the way of programs that expect to get 3 next. */
 #define KEPT_VARIABLES 5
@@ -187,19 +188,35 @@ static int exec_profctl(void *argument)
 	return 1;
 }
 
+/* A copy of the program's memory would stay beside every page that the program then changes. So
+ * the keeper drops all but its stack, and the thread's control block, where the kernel writes. */
+_Noreturn static void keep(pid_t child, uintptr_t stack)
+{
+	const uintptr_t control = (thread_pointer() & ~(PAGE_BYTES - 1)) - SPAWN_STACK_BYTES / 2;
+	const uintptr_t kept[] = { MIN(stack, control), MAX(stack, control), USER_SPACE_END };
+	uintptr_t from = 0;
+
+	RAW_SYSCALL(SYS_close_range, 0, ~0U, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(kept); from = kept[i++] + SPAWN_STACK_BYTES)
+		if (from < kept[i])
+			RAW_SYSCALL(SYS_madvise, from, kept[i] - from, MADV_DONTNEED);
+	RAW_SYSCALL(SYS_wait4, child, NULL, 0, NULL);
+	for (;;)
+		RAW_SYSCALL(SYS_exit, 0);
+}
+
 static int start_profctl(void *argument)
 {
 	struct command *command = argument;
 	const bool is_keeper = command->needs_keeper;
-	pid_t child = clone(exec_profctl, command->stacks + SPAWN_STACK_BYTES,
-	                    CLONE_VM | CLONE_VFORK | SIGCHLD, command);
+	char *between_stacks = command->stacks + SPAWN_STACK_BYTES;
+	pid_t child =
+		clone(exec_profctl, between_stacks, CLONE_VM | CLONE_VFORK | SIGCHLD, command);
 
-	if (child < 0) {
+	if (child < 0)
 		command->error = -EAGAIN;
-	} else if (is_keeper) {
-		RAW_SYSCALL(SYS_close_range, 0, ~0U, 0);
-		RAW_SYSCALL(SYS_wait4, child, NULL, 0, NULL);
-	}
+	else if (is_keeper)
+		keep(child, (uintptr_t)between_stacks);
 	return 0;
 }
 
@@ -297,11 +314,12 @@ static int launch(struct recorder *recorder, struct command *command, const char
 	return spawn(recorder, command);
 }
 
-/* It ends when profctl has, which is not to be expected after a timeout. */
+/* It ends when profctl has, which is not to be expected if that was slow or out of reach. */
 static void reap_keeper(struct recorder *recorder, int result)
 {
 	pid_t keeper = MOVE_VALUE(recorder->keeper, 0);
-	long pidfd = keeper && result != -ETIMEDOUT ? RAW_SYSCALL(SYS_pidfd_open, keeper, 0) : -1;
+	bool is_ending = keeper && result != -ETIMEDOUT && result != -ESRCH;
+	long pidfd = is_ending ? RAW_SYSCALL(SYS_pidfd_open, keeper, 0) : -1;
 
 	if (pidfd < 0)
 		return;
@@ -360,7 +378,7 @@ int recorder_start(struct recorder *recorder, const struct agent_options *option
 static int finish_by_signal(const struct recorder *recorder)
 {
 	long pidfd = RAW_SYSCALL(SYS_pidfd_open, recorder->pid, 0);
-	int r = -EIO;
+	int r = -ESRCH;
 
 	if (pidfd < 0)
 		return r;

@@ -226,6 +226,35 @@ def test_a_containers_first_process_writes_its_file_and_has_no_strange_child(dae
     assert Profile.parse(Path("init.collapsed").read_text()).count("Py_RunMain") > 5
 
 
+STREAM_WITH_A_LARGE_HEAP = """
+import ctypes, struct, sys
+heap = b"x" * (256 << 20)
+api, libc = ctypes.CDLL(None), ctypes.CDLL("libc.so.6")
+libc.prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+writer = ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_void_p, ctypes.c_long)(lambda _, size: size)
+api.profd_set_writer(writer)
+api.profd_set_on_stop(libc.sched_yield)
+print(api.profd_start(struct.pack("QQQIi", 32, 0, 0, 2, 0)), flush=True)
+sys.stdin.read()
+sys.exit(api.profd_stop())
+"""
+
+
+def test_the_copy_that_a_subreaper_gets_holds_none_of_its_heap(daemon, spawn):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    process = spawn(PYTHON, "-c", STREAM_WITH_A_LARGE_HEAP, env={"LD_PRELOAD": LIBPROFD}, **pipes)
+    assert process.stdout.readline() == "0\n"
+    keeper = int(run("pgrep", "-P", process.pid).stdout)
+
+    def mebibytes(pid):
+        return int(proc_status(pid)["RssAnon"].split()[0]) / 1024
+
+    wait_for(lambda: mebibytes(keeper) < 16, "the copy to shrink")
+    assert mebibytes(process.pid) > 256
+    process.stdin.close()
+    assert process.wait(60) == 0
+
+
 def test_the_recorder_never_becomes_the_init_of_a_new_namespace(daemon):
     variables = (f"{key}={value}" for key, value in agent_env("file=x.profd").items())
     forks = "import os; pid = os.fork(); pid and print(os.waitpid(pid, 0)[1])"
