@@ -37,6 +37,14 @@ static __always_inline bool thin_fast_tick(struct sample_record *sample,
 	return true;
 }
 
+/* Anyone's recording samples the processes that are still unknown, but must not signal them. */
+static __always_inline bool is_wanted_by_a_capture(const struct sample_record *sample,
+                                                   const struct agent_registration *agent)
+{
+	return sample->clock != CLOCK_FAST ||
+	       container_of(agent, const struct process_entry, agent)->fast_period_ns != 0;
+}
+
 static __always_inline void take_tick(struct saved_registers *ctx, struct scratch *s,
                                       struct sampler_counters *count, __u32 pid)
 {
@@ -68,7 +76,7 @@ static __always_inline void take_tick(struct saved_registers *ctx, struct scratc
 		const struct agent_registration *agent = find_agent(task, pid, p);
 
 		add_context(s, task, agent);
-		if (agent)
+		if (agent && is_wanted_by_a_capture(sample, agent))
 			signal_tick(s, task, agent, in_kernel);
 	}
 	if (in_kernel && !(flags & PROCESS_FRAMELESS))

@@ -7,6 +7,7 @@
 
 #define SECCOMP_MODE_STRICT 1
 #define ERROR_INTERRUPTED (-4)     /* -EINTR */
+#define ERROR_NO_RESULT_YET (-38)  /* -ENOSYS */
 #define ERROR_RESTART_FIRST (-516) /* -ERESTART_RESTARTBLOCK */
 #define ERROR_RESTART_LAST (-512)  /* -ERESTARTSYS */
 
@@ -40,6 +41,13 @@ static __always_inline __u64 place_of(const struct saved_registers *regs)
 	for (__u32 i = 0; i <= offsetof(struct saved_registers, ip) / sizeof(__u64); i++)
 		place = place * 31 + words[i];
 	return place;
+}
+
+/* Once a call has its result, it may be past sys_exit, and the next call would take its mark. */
+static __always_inline bool may_be_marked(const struct saved_registers *regs)
+{
+	return (__s64)regs->orig_ax < 0 ||
+	       ((__s64)regs->ax == ERROR_NO_RESULT_YET && regs->orig_ax != SYSCALL_RT_SIGRETURN);
 }
 
 /* Takes the mark away, and completes the sample that made it. */
@@ -131,7 +139,7 @@ static __always_inline void signal_tick(struct scratch *s, struct task_struct *t
 	}
 
 	sample->tick.verdict = AGENT_VERDICT_IN_KERNEL;
-	if (signal_at_syscall_exit && s->regs.orig_ax != SYSCALL_RT_SIGRETURN) {
+	if (signal_at_syscall_exit && may_be_marked(&s->regs)) {
 		*mark = (struct kernel_mark){ (__u32)task->pid, agent->signal, place_of(&s->regs) };
 		sample->flags |= SAMPLE_SIGNAL_AT_EXIT;
 	}

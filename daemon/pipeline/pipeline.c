@@ -267,7 +267,8 @@ static void handle_sample(struct pipeline *p, const struct sample *parsed, size_
 	}
 	if (!(r->flags & SAMPLE_SIGNAL_AT_EXIT) || !process->agent)
 		settle_verdict(&w, r->tick.verdict);
-	if (seek_answer(p, &w, true, &answer))
+	/* However old the sample is, its verdict may be further on in the ring. */
+	if (w.answer_state != ANSWER_NEEDS_VERDICT && seek_answer(p, &w, true, &answer))
 		sample->answer = &answer;
 	if (!process->waiting && try_to_deliver(p, &w, true))
 		return;
