@@ -215,10 +215,13 @@ static int add(struct destination *d, const struct spool_item *item, size_t *ret
 {
 	struct pyroscope *p = of(d);
 	const struct recording_block *block = &item->block;
-	const struct profile_range range = { spool_wall_ns(block, block->interval.begin_ns),
-		                             spool_wall_ns(block, block->interval.end_ns) };
+	struct profile_range range = { spool_wall_ns(block, block->interval.begin_ns),
+		                       spool_wall_ns(block, block->interval.end_ns) };
 	size_t end = item->first_sample;
 
+	/* Of a series' profiles with one timestamp, the server keeps only one. */
+	if (end > 0)
+		range.begin_ns += (range.end_ns - range.begin_ns) / block->sample_count * end;
 	if (range.begin_ns + p->max_age_ns < clock_ns(CLOCK_REALTIME)) {
 		d->dropped_samples += block->sample_count - end;
 		*ret_end = block->sample_count;

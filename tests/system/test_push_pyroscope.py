@@ -96,7 +96,9 @@ class Pyroscope(Stand):
         return found
 
     def total(self):
-        return sum(series.stacks.total() for series in self.series())
+        """Like the server, it keeps one profile for each set of labels and time."""
+        kept = {(str(s.labels), s.time_ns // MS): s for s in self.series()}
+        return sum(series.stacks.total() for series in kept.values())
 
 
 @pytest.fixture
@@ -182,8 +184,8 @@ def test_what_can_never_be_taken_is_counted_and_the_rest_waits(server):
         assert result.returncode == 1 and expected in result.stderr
     assert "Left out 100 samples" in push(server, env=host.env).stderr
 
-    host.write(recent().add("main", 0, 3).flush(10 * SECOND).data)
-    host.write(recent().add("main", 0, 2).flush(10 * SECOND).data)
+    host.write(recent(labels={"n": "2"}).add("main", 0, 3).flush(10 * SECOND).data)
+    host.write(recent(labels={"n": "3"}).add("main", 0, 2).flush(10 * SECOND).data)
     server.refusals = [(400, b'{"code":"invalid_argument","message":"too many labels"}')]
     assert "too many labels" in push(server, env=host.env).stderr
 
