@@ -17,6 +17,7 @@
 #include "cli/listing.h"
 #include "cli/web/flamegraph.h"
 
+#define PUSH_DELAY_NS (90 * NS_PER_S)
 #define DEFAULT_ROWS 25
 
 enum {
@@ -206,6 +207,31 @@ static int compare_with_rest(struct diff *d)
 	return query_option_set(&d->sides[BEFORE].query, "label", (const char *)rest.data);
 }
 
+/* Values of one key are alternatives, so a --label of the side's own key would widen it. */
+static bool shares_its_key(const struct side *side)
+{
+	const struct query_values *labels = &side->query.labels;
+	size_t count = 0;
+
+	for (size_t i = 0; side->label && i < labels->count; i++) {
+		struct label_pattern label = label_pattern_parse(labels->items[i]);
+
+		count += !label.negated &&
+		         label_patterns_go_together(label, label_pattern_parse(side->label));
+	}
+	return count > side->label_count;
+}
+
+static void warn_of_unsent_samples(const struct diff *d)
+{
+	const struct query *before = &d->sides[BEFORE].query, *after = &d->sides[AFTER].query;
+
+	if (d->fleet.client && before->until_ns != after->until_ns &&
+	    MAX(before->until_ns, after->until_ns) + PUSH_DELAY_NS > after->now_ns)
+		log_warning("Hosts may not have pushed the last minute yet, so the later side can "
+		            "read too low. End it earlier, as in 12m..2m.");
+}
+
 static int parse_arguments(struct diff *d, int argc, char **argv)
 {
 	struct shared_group shared[3];
@@ -244,12 +270,17 @@ static int parse_arguments(struct diff *d, int argc, char **argv)
 
 		if (query_check(&side->query) < 0)
 			return usage_error(&usage, "%s", side->query.error);
+		if (shares_its_key(side))
+			return usage_error(&usage,
+			                   "--label has the same key as '%s'. Leave it out.",
+			                   side->label);
 		side->query.fleet = d->fleet.client;
 		if (files.count) {
 			side->file = files.items[MIN(i, files.count - 1)];
 			add_to_title(side, side->file);
 		}
 	}
+	warn_of_unsent_samples(d);
 	return OPTIONS_PROCEED;
 }
 

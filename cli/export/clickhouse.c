@@ -204,9 +204,17 @@ static int add(struct destination *d, const struct spool_item *item, size_t *ret
 	return is_full(c) || c->last_slot - c->first_slot > (uint64_t)BATCH_DAYS_MAX * DAY_S;
 }
 
-static int read_count(void *userdata, struct cursor *row)
+struct table_counts {
+	uint64_t all;
+	uint64_t unsharded;
+};
+
+static int read_counts(void *userdata, struct cursor *row)
 {
-	*(uint64_t *)userdata = cursor_u64(row);
+	struct table_counts *tables = userdata;
+
+	tables->all = cursor_u64(row);
+	tables->unsharded = cursor_u64(row);
 	return 0;
 }
 
@@ -214,9 +222,11 @@ static int read_count(void *userdata, struct cursor *row)
 static int ensure_schema(struct clickhouse *c)
 {
 	CLEANUP(buffer_release) struct buffer sql = { 0 };
-	uint64_t count = UINT64_MAX;
+	struct table_counts tables = { .all = UINT64_MAX };
 
-	buffer_printf(&sql, "SELECT count() FROM system.tables WHERE database = '%s' AND name IN (",
+	buffer_printf(&sql,
+	              "SELECT count(), countIf(engine LIKE '%%MergeTree') FROM system.tables "
+	              "WHERE database = '%s' AND name IN (",
 	              fleet_database(c->client));
 	for (size_t i = 0; i < FLEET_TABLE_COUNT; i++)
 		buffer_printf(&sql, "'%s', ", fleet_tables[i].name);
@@ -224,10 +234,17 @@ static int ensure_schema(struct clickhouse *c)
 	if (sql.failed)
 		return fleet_fail(c->client, -ENOMEM, "Out of memory.");
 
-	int r = fleet_select(c->client, (const char *)sql.data, read_count, &count);
-	if (r == -ENOENT || (r == 0 && count <= FLEET_TABLE_COUNT))
+	int r = fleet_select(c->client, (const char *)sql.data, read_counts, &tables);
+	if (r == 0 && c->cluster && tables.unsharded > 0)
+		r = fleet_fail(
+			c->client, -EEXIST,
+			"%s has tables that a push without --cluster made, and that the rest "
+			"of the cluster would not see. Drop them, or choose another "
+			"--database.",
+			fleet_url(c->client));
+	else if (r == -ENOENT || (r == 0 && tables.all <= FLEET_TABLE_COUNT))
 		r = fleet_create_schema(c->client, c->cluster);
-	else if (r == 0 && count != FLEET_TABLE_COUNT + 1)
+	else if (r == 0 && tables.all != FLEET_TABLE_COUNT + 1)
 		/* Whatever answers 200 to everything would otherwise swallow the history. */
 		r = fleet_fail(c->client, -EPROTO,
 		               "%s does not answer like ClickHouse. Is that its port for HTTP?",

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/hash.h"
 #include "base/human.h"
@@ -10,6 +11,9 @@
 
 #define FIRST_RETRY_NS NS_PER_S
 #define LAST_RETRY_NS (300 * NS_PER_S)
+#define STOP_TIMEOUT_S 10
+
+static volatile sig_atomic_t is_stopping;
 
 struct pusher {
 	const struct spool_source *source;
@@ -167,16 +171,26 @@ static void sleep_about(uint64_t ns)
 	nanosleep(&(struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) }, NULL);
 }
 
+static void on_stop(int signal)
+{
+	(void)signal;
+	is_stopping = 1;
+	alarm(STOP_TIMEOUT_S);
+}
+
 void pusher_run(const struct spool_source *source, struct destination *d, struct progress *progress,
                 uint64_t interval_ns)
 {
 	struct pusher p = { .source = source, .destination = d, .progress = progress };
 	const uint64_t first_retry_ns = MIN(FIRST_RETRY_NS, interval_ns);
+	const struct sigaction stop = { .sa_handler = on_stop,
+		                        .sa_flags = (int)(SA_RESTART | SA_RESETHAND) };
 	uint64_t retry_ns = first_retry_ns;
 
+	sigaction(SIGTERM, &stop, NULL);
 	log_info("Sending the history in %s to %s every %s.", source->history, http_url(d->http),
 	         human_duration(interval_ns).text);
-	for (int previous = 0;;) {
+	for (int previous = 0; !is_stopping;) {
 		const struct progress_totals before = progress->totals;
 		int r = run_round(&p);
 
@@ -190,7 +204,9 @@ void pusher_run(const struct spool_source *source, struct destination *d, struct
 
 		if (r == 0 || progress->totals.samples != before.samples)
 			retry_ns = first_retry_ns;
-		sleep_about(r == 0 ? interval_ns : retry_ns);
+		if (!is_stopping)
+			sleep_about(r == 0 ? interval_ns : retry_ns);
 		retry_ns = r == 0 ? retry_ns : MIN(2 * retry_ns, LAST_RETRY_NS);
 	}
+	spool_free(p.spool);
 }

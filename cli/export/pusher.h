@@ -7,6 +7,7 @@
 int pusher_run_once(const struct spool_source *source, struct destination *d,
                     struct progress *progress);
 
-/* Does so at each interval, and retries with back-off. Any signal may end it at any moment. */
-_Noreturn void pusher_run(const struct spool_source *source, struct destination *d,
-                          struct progress *progress, uint64_t interval_ns);
+/* Does so at each interval, and retries with back-off. Returns after SIGTERM, which leaves the
+ * process ten seconds for a last push. Any other signal may end it at any moment. */
+void pusher_run(const struct spool_source *source, struct destination *d, struct progress *progress,
+                uint64_t interval_ns);

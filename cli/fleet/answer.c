@@ -58,7 +58,7 @@ static bool wants_waits(const struct fleet_reading *f)
 }
 
 /* Each detail multiplies the rows, so only those that will be seen are asked for. */
-static unsigned choose_details(const struct fleet_reading *f)
+static unsigned choose_details(const struct fleet_reading *f, bool owners)
 {
 	const struct query *q = f->query;
 	const struct scan_sums *sums = &f->sink->sums;
@@ -68,10 +68,10 @@ static unsigned choose_details(const struct fleet_reading *f)
 		details |= FLEET_STACK | (q->lines || f->sink->addresses ? FLEET_ADDRESS : 0);
 	for (size_t i = 0; i < q->by.count; i++)
 		details |= details_of_key(q->by.items[i]);
-	if (sums->timeline || sums->owners)
+	if (sums->timeline || owners)
 		details |= FLEET_UNIT | FLEET_CONTAINER;
 	/* A pid means something only on one host. */
-	if (sums->owners)
+	if (owners)
 		details |= FLEET_HOST | FLEET_ALL_LABELS | (q->hosts.count ? FLEET_PID : 0);
 	if (wants_waits(f))
 		details |= FLEET_HOST | FLEET_UNIT | FLEET_CONTAINER | FLEET_PID | FLEET_THREAD |
@@ -137,7 +137,13 @@ static int read_samples(struct fleet_reading *f, struct buffer *why_empty)
 	CLEANUP(fleet_groups_release) struct fleet_groups groups = { 0 };
 	CLEANUP(placing_release) struct placing placing = { 0 };
 
-	int r = fleet_read_groups(f, &f->selected, choose_details(f), &groups);
+	int r = fleet_read_groups(f, &f->selected, choose_details(f, f->sink->sums.owners),
+	                          &groups);
+	/* The owners are only suggestions, and a label for each request makes too many. */
+	if (r == -E2BIG && f->sink->sums.owners) {
+		fleet_groups_release(&groups);
+		r = fleet_read_groups(f, &f->selected, choose_details(f, false), &groups);
+	}
 	if (r < 0)
 		return r;
 	if (groups.count == 0)

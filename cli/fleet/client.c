@@ -158,6 +158,8 @@ static int errno_of(int status, long code)
 	}
 	if (status == 401 || status == 403)
 		return -EACCES;
+	if (status == 413)
+		return -EFBIG;
 	return status == 429 || (status >= 502 && status <= 504) ? -EBUSY : -EPROTO;
 }
 
@@ -195,6 +197,11 @@ static int fail_answer(struct fleet_client *c, int status)
 			c, error,
 			"%s is full: %s. Free some space, as with 'profctl push --expire'.", url,
 			detail);
+	case -EFBIG:
+		return fleet_fail(c, error,
+		                  "%s refused a request as too large. Let the proxy in front of "
+		                  "ClickHouse pass bodies of 16 MiB.",
+		                  url);
 	case -EBUSY:
 		return fleet_fail(c, error, "%s is overloaded: %s.", url, detail);
 	case -EHOSTDOWN:

@@ -250,6 +250,8 @@ static void require_busy_thread(struct fleet_reading *f)
 	              "WHERE kind <= %d AND ",
 	              SAMPLE_WALL_RUNNING);
 	append_ticks_in_range(f, &f->selected);
+	buffer_printf(&f->selected, " AND ");
+	fleet_append(&f->selected, &f->hosts);
 	buffer_printf(&f->selected, " GROUP BY host, pid, tid)");
 }
 

@@ -6,6 +6,7 @@
 #include "cli/fleet/conditions.h"
 
 #define GROUPS_MAX 4000000
+#define GROUPS_WITH_ALL_LABELS_MAX 500000
 #define LABELS_MAX 1024 /* Of one sample. */
 
 /* In the order in which take_group reads them. The labels follow. */
@@ -171,7 +172,8 @@ int fleet_read_groups(struct fleet_reading *f, const struct buffer *condition, u
 	fleet_append(&sql, condition);
 	buffer_printf(&sql, " GROUP BY%s", (const char *)key_list.data + 1);
 
-	int r = fleet_read(f, &sql, "distinct stacks", GROUPS_MAX, take_group, &receiver);
+	size_t most = details & FLEET_ALL_LABELS ? GROUPS_WITH_ALL_LABELS_MAX : GROUPS_MAX;
+	int r = fleet_read(f, &sql, "distinct stacks", most, take_group, &receiver);
 	if (r == 0)
 		r = fleet_dictionary_fetch(g->dictionary, f);
 	if (r < 0)

@@ -10,7 +10,7 @@ import pytest
 
 from harness import profctl, report
 from harness.clickhouse import CLUSTER, ClickHouse, Cluster, free_port
-from harness.fleet import WHOLE, push, write_history
+from harness.fleet import BEGIN, WHOLE, push, write_history
 from harness.server import Server
 
 COMMANDS = ["report", "callers main", "timeline", "diff --after a=b", "serve"]
@@ -49,6 +49,30 @@ def test_mistakes_are_refused_before_any_request(paths):
         result = profctl("report", *args, check=False)
         assert result.returncode == 2 and message in result.stderr, args
         assert "hunter2" not in result.stderr
+
+
+def test_diff_points_out_sides_that_would_mislead():
+    diff = ("diff", "--fleet", f"http://127.0.0.1:{free_port()}")
+
+    widened = profctl(*diff, "--label", "track=*", "--after", "track=canary", check=False)
+    assert widened.returncode == 2 and "the same key" in widened.stderr
+    for after, is_warned in ("5m..now", True), ("10m..5m", False):
+        result = profctl(*diff, "--before", "20m..10m", "--after", after, check=False)
+        assert ("may not have pushed" in result.stderr) == is_warned
+
+
+def test_a_label_for_each_request_costs_the_page_only_its_suggestions(clickhouse, paths, spawn):
+    push(clickhouse, *paths)
+    clickhouse.sql(
+        "INSERT INTO profd.sample_rows (slot, time_ns, process, count, weight_ns, label_keys, "
+        f"label_values) SELECT toDateTime({BEGIN // 600 * 600}), {BEGIN + 1}000000000, 'many', 1, "
+        "1000000, ['request'], [toString(number)] FROM system.numbers LIMIT 500001"
+    )
+    page = Server(spawn, "--fleet", clickhouse.url)
+    answer = page.get("/api/timeline", since=WHOLE[1], until=WHOLE[3]).json()
+
+    assert (answer["choices"]["comm"][0], answer["choices"]["label"]) == ("many", [])
+    assert sum(answer["series"][0]["ns"]) == 500001 * 1000000
 
 
 def test_missing_tables_a_stall_and_an_outage_leave_the_output_alone(clickhouse, paths, spawn):

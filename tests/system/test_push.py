@@ -315,6 +315,27 @@ def test_an_outage_gives_one_message_and_loses_nothing(clickhouse, host, spawn):
     assert fleet_stacks(clickhouse) == host.stacks()
 
 
+def test_a_pusher_that_is_stopped_sends_the_rest_first(clickhouse, host, spawn):
+    host.record(100)
+    pusher = host.start_pushing(spawn, clickhouse.url, "--interval", "1h")
+    wait_until_sent(host, 100)
+    host.record(100)
+    pusher.terminate()
+
+    assert pusher.wait(60) == 0, host.log
+    assert total(clickhouse) == 200
+
+
+def test_tables_for_one_server_are_not_taken_for_a_clusters(clickhouse, host):
+    host.push(clickhouse.url)
+    assert "without --cluster" in refusal(host.push(clickhouse.url, "--cluster=c", check=False))
+
+
+def test_a_proxys_limit_on_bodies_is_named(host):
+    with Stand(lambda *_: (413, b"<html>Too large</html>")) as stand:
+        assert "16 MiB" in refusal(host.push(stand.url, check=False))
+
+
 def test_a_full_server_says_so_and_loses_nothing(host):
     server = ClickHouse()
     disk = server.directory / "data"
