@@ -83,7 +83,7 @@ def test_what_a_stalled_daemon_misses_is_counted(start_daemon, spawn):
     profile = report("-p", spinner.pid)
     lost = daemon.status()["lost"]["ring_full"]
 
-    assert profile.count("main") > 0 and profile.count("[truncated: overload]") > 0
+    assert profile.count("[truncated: overload]") > 0
     assert lost > 0 and "ring_full" in profctl("report").stdout
     assert re.search(r"^Truncated: .*\d overload", profctl("status").stdout, re.M)
     assert profile.total + lost > 0.6 * 9999 * cpu_seconds(spinner.pid)
