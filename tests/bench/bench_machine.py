@@ -43,9 +43,15 @@ def wake_ups_per_second(daemon):
     return int(re.match(r"\d*", counted)[0] or 0) / seconds
 
 
+def yielding(argv):
+    """Hundreds of busy programs on a few CPUs would otherwise starve the daemon and this script."""
+    script = 'echo 19 2>/dev/null >/proc/self/autogroup; exec chrt --idle 0 "$@"'
+    return ["sh", "-c", script, "sh", *argv]
+
+
 def busy_share(box, daemon, programs):
     """The Growth while those programs keep the CPUs busy."""
-    busy = [box.spawn(*program(FOR_EVER)) for program in programs]
+    busy = [box.spawn(*yielding(program(FOR_EVER))) for program in programs]
     wait_for(lambda: report("-p", busy[-1].pid, check=False).total > 5, timeout=120)
     time.sleep(SECONDS)
     grown = Growth(daemon, lambda: time.sleep(4 * SECONDS))
