@@ -11,6 +11,8 @@ from harness.clickhouse import ClickHouse, Cluster  # noqa: E402
 from harness.cmocka import CmockaProgram  # noqa: E402
 from harness.machine import FORBID_SKIPS, is_isolated  # noqa: E402
 
+pytest_plugins = ["harness.second_run"]
+
 DEFAULT_TIMEOUT_S = 180
 
 

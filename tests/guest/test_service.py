@@ -36,10 +36,11 @@ def service(installed):
 
 
 def test_the_default_service_records_the_whole_machine(service):
-    service.spin("first", seconds=3)
-    assert service.wait_for_stacks("--unit first").whole_share > 0.9
+    # Under emulation the default CPU budget lowers the rate, so no fixed time gives enough samples.
+    service.start_spinning("busy-first")
+    assert service.wait_for_stacks("--unit busy-first").whole_share > 0.9
     assert "spin_inner" in service.sh("profctl report")
-    assert any(name.endswith("_[k]") for name in service.report("").names)
+    service.wait_for(lambda: "_[k]" in " ".join(service.report("").names), "a kernel frame")
     assert re.search(r"\d+ Hz", service.show("StatusText"))
     service.sh("profctl doctor")
 

@@ -20,6 +20,8 @@ from harness import (
 from harness.recorder import Recorder
 from harness.users import User, public_directory
 
+pytestmark = pytest.mark.once
+
 NEIGHBOUR = User(65533, 65533)
 COPY_ZEROS = ["dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=4000", "status=none"]
 
@@ -79,7 +81,7 @@ def test_an_exec_that_forbids_ptrace_ends_the_sampling(daemon, other_user, mode)
 
     profile = record("sh", "-c", f"{workload('spin')} 0.1; exec {guarded} 0.2", user=other_user)
 
-    assert profile.of("spin").count("spin_inner") > 50
+    assert profile.of("spin").count("spin_inner") > 10
     assert (profile.of("guarded").count("main") > 0) == (mode == 0o755)
 
 

@@ -40,6 +40,8 @@ from harness.harm import (
     wait_for_agent,
 )
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def shared_daemon():

@@ -15,6 +15,20 @@ def test_pytest_refuses_to_run_outside_the_namespace():
     run(*command, cwd=ROOT)
 
 
+@pytest.mark.parametrize(
+    "marker, failures, passes, repeated",
+    [("", 1, 3, 3), ("", 2, 0, 3), ("@pytest.mark.once", 1, 0, 0)],
+)
+def test_only_three_unmarked_tests_get_a_second_run(marker, failures, passes, repeated):
+    Path("test_it.py").write_text(
+        f"import pytest\nruns = []\n{marker}\n@pytest.mark.parametrize('n', range(4))\n"
+        f"def test_it(n):\n    runs.append(n)\n    assert runs.count(n) > {failures}\n"
+    )
+    output = run(PYTHON, "-m", "pytest", "-p", "harness.second_run", "--second-run", check=False)
+    assert f"{4 - passes} failed" in output.stdout.splitlines()[-1]
+    assert output.stdout.count("RAN TWICE") == repeated
+
+
 def test_another_user_can_run_a_workload(other_user, spawn):
     process = spawn(workload("spin"), user=other_user)
     wait_for_cpu(process.pid, 0.02)

@@ -6,9 +6,13 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from harness import PYTHON, record, run, workload
 from harness.indexes import functions
 from harness.stock import STOCK
+
+pytestmark = pytest.mark.once
 
 SAMPLES = 10_000
 OVERLOADED = ("[truncated: not indexed yet]", "[truncated: overload]")

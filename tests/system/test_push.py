@@ -233,6 +233,7 @@ def test_an_insert_that_lands_after_its_timeout_does_not_count(clickhouse, host)
     assert total(clickhouse, "sample_rows") == 200, "control: without the void, both would count"
 
 
+@pytest.mark.once
 def test_totals_are_exact_when_pushers_are_killed(clickhouse, spawn):
     hosts = [Host("a"), Host("b")]
     for host in hosts:
@@ -266,6 +267,7 @@ def create_and_expire(cluster):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.once
 def test_a_cluster_is_exact_when_pushers_and_a_replica_are_killed(cluster, spawn):
     hosts = [Host(f"web{i}") for i in range(4)]
     first = cluster.members[0]

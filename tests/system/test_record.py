@@ -251,6 +251,7 @@ def test_status_and_agents_show_a_recorded_agent(daemon, spawn):
         "41",
     ]
 
+    wait_for(lambda: daemon.status()["samples"])
     status, text = daemon.status(), profctl("status").stdout
-    assert status["samples"] > 0 and "999 Hz" in text
+    assert "999 Hz" in text
     assert status["lost"] and all(counter in text for counter in status["lost"])

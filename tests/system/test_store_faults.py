@@ -42,6 +42,7 @@ def test_sigkill_loses_only_what_was_not_yet_written(daemon, spawn):
     assert "not recorded" in profctl("report").stdout
 
 
+@pytest.mark.once
 def test_sigkill_at_random_moments_keeps_all_that_was_flushed(daemon, spawn):
     kill_at_random(daemon, spawn, times=3)
 
