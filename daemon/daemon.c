@@ -33,6 +33,10 @@
 #define RING_BYTES_PER_CPU (128U << 10)
 #define PRIVATE_RING_BYTES (16U << 20)
 
+/* A private daemon samples fast from its first moment, when nothing may be indexed yet. */
+#define WAITING_BYTES (32U << 20)
+#define PRIVATE_WAITING_BYTES (256U << 20)
+
 static void catch_up(void *userdata)
 {
 	struct daemon *d = userdata;
@@ -218,7 +222,7 @@ static int add_naming(struct daemon *d)
 	return r;
 }
 
-static int connect_parts(struct daemon *d)
+static int connect_parts(struct daemon *d, bool is_private)
 {
 	d->processes = (struct processes){
 		.workers = d->workers,
@@ -237,8 +241,17 @@ static int connect_parts(struct daemon *d)
 		.clocks = d->clocks,
 	};
 
-	struct pipeline_parts parts = { &d->processes, d->sideband, d->kernel_symbols, &d->cgroups,
-		                        is_excluded,   is_wanted,   deliver,           d };
+	struct pipeline_parts parts = {
+		.processes = &d->processes,
+		.sideband = d->sideband,
+		.kernel_symbols = d->kernel_symbols,
+		.cgroups = &d->cgroups,
+		.max_waiting_bytes = is_private ? PRIVATE_WAITING_BYTES : WAITING_BYTES,
+		.is_excluded = is_excluded,
+		.is_wanted = is_wanted,
+		.deliver = deliver,
+		.userdata = d,
+	};
 	int r = pipeline_new(&parts, &d->pipeline);
 	if (r == 0)
 		d->captures.pipeline = pipeline_counters(d->pipeline);
@@ -285,7 +298,8 @@ int daemon_new(sd_event *event, struct config *config, bool is_private, struct d
 	if ((r = add_sources(d)) < 0 || (r = add_naming(d)) < 0 ||
 	    (r = clocks_new(d->workers, d->sampler, &d->clocks)) < 0 ||
 	    (r = waits_new(event, d->sampler, on_sweep_batch, d, &d->waits)) < 0 ||
-	    (r = agent_host_new(config, &d->agent_host)) < 0 || (r = connect_parts(d)) < 0)
+	    (r = agent_host_new(config, &d->agent_host)) < 0 ||
+	    (r = connect_parts(d, is_private)) < 0)
 		return log_failure(r, "Cannot start: %s.", strerror(-r));
 
 	/* Exclusions must hold from the first tick, and the policy needs the store's lock. */

@@ -188,7 +188,7 @@ void pipeline_retry(struct pipeline *p, uint64_t deadline_ns)
 /* The queue that began first is the likeliest to be stuck. */
 static void make_room(struct pipeline *p)
 {
-	while (p->waiting.bytes > WAITING_MAX_BYTES) {
+	while (p->waiting.bytes > p->parts.max_waiting_bytes) {
 		struct waiting_samples *queue = TAILQ_FIRST(&p->waiting.queues);
 		struct waiting_sample *w = STAILQ_FIRST(&queue->samples);
 		struct agent_answer answer;

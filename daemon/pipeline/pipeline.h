@@ -15,6 +15,7 @@ struct pipeline_parts {
 	struct sideband *sideband;
 	struct kernel_symbols *kernel_symbols;
 	struct cgroups *cgroups;
+	size_t max_waiting_bytes;
 
 	/* Both get a sample that is not finished. */
 	bool (*is_excluded)(const struct sample *sample, void *userdata);

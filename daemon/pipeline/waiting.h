@@ -7,8 +7,6 @@
 
 #include "daemon/pipeline/sample.h"
 
-#define WAITING_MAX_BYTES ((size_t)32 << 20)
-
 enum answer_state {
 	ANSWER_SETTLED,
 	ANSWER_NEEDS_VERDICT, /* The signal is put off until the thread's system call returns. */
