@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import threading
 from pathlib import Path
 from typing import NamedTuple, Optional
 
@@ -11,6 +12,8 @@ from .processes import kill_group, popen, wait_for
 from .workloads import workload
 
 FREQUENCY = 5000
+CONTROL_RUNS = 3
+CONTROL_HANGS_AFTER_S = 30 * SLOWDOWN
 
 
 class Outcome(NamedTuple):
@@ -64,7 +67,7 @@ def wait_for_agent(pid, condition=lambda agent: agent["answered"] > 0):
     return seen[0]
 
 
-def run_harm(*argv, env=None, when_done=None, **options):
+def run_harm(*argv, env=None, when_done=None, kill_after=threading.TIMEOUT_MAX, **options):
     """Runs a program to its end. when_done(pid), called while it lingers, gives Outcome.agent."""
     answers, errors = Path("answers").absolute(), Path("errors")
     answers.write_text("")
@@ -75,6 +78,8 @@ def run_harm(*argv, env=None, when_done=None, **options):
     with errors.open("w") as stderr:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
         process = popen(argv, env=env, **pipes, **options)
+    killer = threading.Timer(kill_after, kill_group, [process])
+    killer.start()
     with process:
         try:
             for line in process.stdout:
@@ -86,6 +91,8 @@ def run_harm(*argv, env=None, when_done=None, **options):
         except BaseException:
             kill_group(process)
             raise
+        finally:
+            killer.cancel()
     answered = sum(map(int, answers.read_text().split()))
     return Outcome(status, "".join(lines), errors.read_text(), answered, agent, process.pid)
 
@@ -110,10 +117,13 @@ def assert_unharmed(*argv, agent="1", withheld=None, answers=10, env=None, **opt
 
 
 def assert_harmed(plain, *argv, env, **options):
-    """The control. A longer run only gives it more chances: it ends at its first failure."""
-    control = run_harm(*argv, env={"HARM_SCALE": 10, **env}, **options)
-    assert control.behaviour != plain.behaviour, "the control did no harm"
-    return control
+    """The control, which needs luck to do its harm. A corrupted stack may hang instead of crash."""
+    env = {"HARM_SCALE": 10, **env}
+    for _ in range(CONTROL_RUNS):
+        control = run_harm(*argv, env=env, kill_after=CONTROL_HANGS_AFTER_S, **options)
+        if control.behaviour != plain.behaviour:
+            return control
+    raise AssertionError("the control did no harm")
 
 
 def linked_program(source, *flags, **options):
