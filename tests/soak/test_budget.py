@@ -59,7 +59,7 @@ def test_memory_stays_within_its_bound_beside_50000_threads_at_once(start_daemon
 
 @pytest.mark.timeout(600)
 def test_mmap_seldom_waits_in_a_process_with_60000_mappings(start_daemon, spawn):
-    """Whoever reads a process's mappings from /proc holds a lock on which mmap then sleeps."""
+    """Reading a process's mappings from /proc can hold a lock on which mmap then sleeps."""
     host, calls = PluginHost(spawn), 50000
     host.ask("hoard", 60000)
 
@@ -74,10 +74,11 @@ def test_mmap_seldom_waits_in_a_process_with_60000_mappings(start_daemon, spawn)
     start_daemon()
     wait_for(lambda: host.run("beta", 0.2) and report().count("main", "burn", "beta"), "names")
     profiled = sleeps()
-    spawn("sh", "-c", f"while cat /proc/{host.process.pid}/smaps; do :; done >/dev/null")
+    # Newer kernels read smaps without that lock, but still hold it for clear_refs.
+    spawn("sh", "-c", f"while echo 1 > /proc/{host.process.pid}/clear_refs; do :; done")
     control = sleeps()
 
-    print(f"sleeps in {calls} calls: {alone} alone, {profiled} profiled, {control} with smaps read")
+    print(f"sleeps in {calls} calls: {alone} alone, {profiled} profiled, {control} in the control")
     assert profiled - alone < calls / 100 < control - alone
 
 
