@@ -29,14 +29,16 @@ class Machine(contextlib.ExitStack):
     """Runs while entered. Its disks outlive a reboot. extra_files appear in /src/extra.
 
     With counts_instructions, its clock follows the instructions that it has run, so that it has
-    time left between the ticks of a fast timer. Its CPUs then take turns on one of the host's.
+    time left between the ticks of a fast timer. It then has one CPU, as QEMU 7.2 hangs while a
+    second one starts.
     """
 
     def __init__(self, kernel=DEFAULT_KERNEL, extra_files=(), counts_instructions=False):
         super().__init__()
         self.kernel = kernel
         self._extra_files = extra_files
-        self._clock_options = ("-icount", "shift=1,sleep=off") if counts_instructions else ()
+        counting = ("-smp", 1, "-icount", "shift=1,sleep=off")
+        self._cpu_options = counting if counts_instructions else ("-smp", 2)
 
     def __enter__(self):
         with contextlib.ExitStack() as on_failure:
@@ -56,9 +58,9 @@ class Machine(contextlib.ExitStack):
         self._unread = b""
         spawn = self.enter_context(contextlib.closing(Spawner()))
         spawn(
-            *("qemu-system-x86_64", "-accel", "tcg", "-smp", 2, "-m", 3072),
+            *("qemu-system-x86_64", "-accel", "tcg", "-m", 3072),
             *("-cpu", "qemu64,+rdrand"),  # So that no boot waits for entropy.
-            *self._clock_options,
+            *self._cpu_options,
             *("-nodefaults", "-display", "none", "-nic", "none", "-snapshot"),
             *("-kernel", image / f"vmlinuz-{self.kernel}", "-append", KERNEL_OPTIONS),
             *("-drive", f"file={image}/root.img,format=raw,if=none,id=root"),

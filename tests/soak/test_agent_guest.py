@@ -20,4 +20,6 @@ def test_no_harm_is_done_in_the_guest():
     with Machine(counts_instructions=True) as machine:
         for arguments in (("--place=host", *HARM_TESTS), ("tests/soak/test_agent_overcommit.py",)):
             command = shlex.join(("tests/run", "-v", *arguments))
-            machine.run(command, silence=LIMIT_S, on_line=lambda line: print(line, end=""))
+            machine.run(
+                command, silence=LIMIT_S, on_line=lambda line: print(line, end="", flush=True)
+            )
