@@ -51,9 +51,8 @@ def assert_called_from(profile, function, *callers):
     ids=" ".join,
 )
 def test_a_plt_stub_leads_to_its_caller(flags):
-    profile = record(awkward(*flags), "plt", args=["-F", "9999"])
-    stubs = profile.having("strlen@plt")
-    assert stubs and stubs.count("main", "through_plt", "strlen@plt") == stubs.total, profile
+    profile = profile_of(awkward(*flags), "plt_faults")
+    assert_called_from(profile, "strlen@plt", "main", "fault_in_plt")
     assert_whole(profile)
 
 

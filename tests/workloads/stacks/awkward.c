@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include "busy.h"
 
 #define STACK_BYTES 65536
+#define PAGE_BYTES 4096
 
 static volatile sig_atomic_t is_handled;
 static const char *volatile empty = "";
@@ -27,6 +29,27 @@ SEPARATE static void through_plt(void)
 	while (!is_time_up())
 		for (int i = 0; i < 100000; i++)
 			length = strlen(empty);
+}
+
+/* Some CPUs hardly ever take an interrupt on a stub's one jump, so each call faults there.
+ * The system call is inline, as madvise would reach the stubs' page first. */
+__attribute__((aligned(PAGE_BYTES))) SEPARATE static void fault_in_plt(void)
+{
+	unsigned long stub;
+
+	__asm__("lea strlen@PLT(%%rip), %0" : "=r"(stub));
+	while (!is_time_up()) {
+		long number = SYS_madvise;
+
+		__asm__ volatile("syscall"
+		                 : "+a"(number)
+		                 : "D"(stub & -PAGE_BYTES), "S"((long)PAGE_BYTES),
+		                   "d"(MADV_DONTNEED)
+		                 : "rcx", "r11", "memory");
+		length = strlen(empty);
+	}
+	/* Keeps the stubs off this page when the linker puts them after it. */
+	__asm__ volatile(".subsection 1; .skip 4096; .previous");
 }
 
 SEPARATE static void read_clock(void)
@@ -190,6 +213,8 @@ int main(int argc, char **argv)
 		hot();
 	else if (strcmp(mode, "plt") == 0)
 		through_plt();
+	else if (strcmp(mode, "plt_faults") == 0)
+		fault_in_plt();
 	else if (strcmp(mode, "clock") == 0)
 		read_clock();
 	else if (strcmp(mode, "handler") == 0)
