@@ -38,6 +38,9 @@ enum {
 	PYTHON_OWNED_BY_C = 3, /* And up: a frame that only marks an entry to the loop. */
 };
 
+/* Where a thread's state holds the cframe that ends its chain. */
+#define PYTHON_ROOT_CFRAME(minor) ((minor) == 11 ? 336U : 272U)
+
 /* clang-format off */
 static const struct python_layout python_layouts[] = {
 	/*    thread    cframe  frame                code                     str */

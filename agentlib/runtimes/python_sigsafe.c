@@ -85,6 +85,16 @@ static bool leave_cframe(struct walk *w, uintptr_t previous)
 	return false;
 }
 
+/* A new cframe's stale contents can also lead through dead generators to a word that happens to be
+ * 0. A real chain ends at the thread's root or, in a greenlet, just above it. */
+static bool has_reached_root(struct walk *w, uintptr_t thread_state)
+{
+	uintptr_t root = thread_state + PYTHON_ROOT_CFRAME(w->layout->minor);
+
+	return !w->layout->cframe_previous || w->loop_variable == root ||
+	       memory_word(&w->memory, w->loop_variable + w->layout->cframe_previous) == root;
+}
+
 static bool is_oldest_in_loop(struct walk *w)
 {
 	if (w->layout->minor == 11)
@@ -207,5 +217,7 @@ int python_sample(struct profd_sample *sample, void *ucontext, void *data)
 			return 0;
 		step_outwards(&w);
 	}
-	return w.memory.failed || w.frame || w.inside_loop ? PYTHON_FRAME_IN_FLUX : 0;
+	if (w.memory.failed || w.frame || w.inside_loop || !has_reached_root(&w, thread_state))
+		return PYTHON_FRAME_IN_FLUX;
+	return 0;
 }

@@ -10,6 +10,7 @@ each_lua = pytest.mark.parametrize("lua", LUAS.values(), ids=LUAS)
 
 
 @each_lua
+@pytest.mark.once
 def test_no_instruction_yields_a_crash_or_an_impossible_stack(lua):
     answers = step_through(*lua, PROGRAMS / "transitions.lua")
     # The collector and the compiler can run anywhere. During a tail call, both frames are its.

@@ -16,6 +16,7 @@ def test_offsets_match_the_headers(python):
     assert run(checker, "control", check=False).returncode == 1
 
 
+@pytest.mark.once
 def test_no_instruction_yields_a_crash_or_an_impossible_stack(python):
     answers = step_through(python, PROGRAMS / "transitions.py")
     callees = {
