@@ -1,13 +1,12 @@
 """What a wall-clock recording adds to a context switch and to idle threads, and how exact it is."""
 
-import os
 import subprocess
 
-from harness import PROFCTL, Sandbox, proc_status, profctl, report, run, wait_for, workload
+from harness import PROFCTL, Sandbox, profctl, report, run, wait_for
 from harness.bench import Table, interleave
+from harness.waits import WALL, IdleThreads, event_count, record_waits
 
 ROUND_TRIPS = 100_000
-WALL = ["-e", "wall", "-i", "10ms", "-o", "wall.profd"]
 PING_PONG = ["taskset", "-c", "0", "perf", "bench", "-f", "simple", "sched", "pipe", "-T"]
 
 
@@ -16,7 +15,7 @@ def measure(selected_comm):
     with Sandbox() as box:
         daemon = box.start_daemon(frequency=19)
         if selected_comm:
-            options = [*WALL, "--comm", selected_comm]
+            options = [*WALL, "--comm", selected_comm, "-o", "wall.profd"]
             box.spawn(PROFCTL, "record", *options, stderr=subprocess.DEVNULL)
             wait_for(lambda: daemon.status()["captures"] == 1)
         seconds = float(run(*PING_PONG, "-l", ROUND_TRIPS).stdout)
@@ -26,29 +25,19 @@ def measure(selected_comm):
 def errors():
     """The workload times its own sleeps, lock waits and computing."""
     with Sandbox():
-        timed = profctl("record", *WALL, "--", workload("waits"), "mix").stdout
+        truth = record_waits("mix")
         profile = report("wall.profd", "--total")
-        return {
-            name: 100 * (profile.count("main", name) / int(ns) - 1)
-            for name, ns in map(str.split, timed.splitlines())
-        }
+        return {name: 100 * (profile.count("main", name) / ns - 1) for name, ns in truth.items()}
 
 
 def idle_threads():
     with Sandbox() as box:
-        sleeper = box.spawn(workload("waits"), "idle", 1000, stdout=subprocess.PIPE)
-        sleeper.stdout.readline()
-        tasks = [f"{sleeper.pid}/task/{tid}" for tid in os.listdir(f"/proc/{sleeper.pid}/task")]
-        wait_for(lambda: all(proc_status(task)["State"].startswith("S") for task in tasks))
-
-        def switches():
-            return sum(int(proc_status(task)["voluntary_ctxt_switches"]) for task in tasks)
-
-        before = switches()
-        profctl("record", *WALL, "-d", "1m", "-p", sleeper.pid, timeout=180)
-        records = profctl("report", "--format", "trace", "wall.profd").stdout.count("[event]")
+        sleeper = IdleThreads(box.spawn, 1000)
+        before = sleeper.switches()
+        profctl("record", *WALL, "-d", "1m", "-p", sleeper.pid, "-o", "wall.profd", timeout=180)
+        records = event_count("wall.profd")
         table = Table("1,000 idle threads for a minute", "switches added", "records", "samples")
-        table.add(switches() - before, records, report("wall.profd").total)
+        table.add(sleeper.switches() - before, records, report("wall.profd").total)
         return table
 
 

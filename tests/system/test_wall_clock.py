@@ -1,28 +1,15 @@
 """Wall-clock profiles add up to the time that passed, and wake nobody."""
 
 import json
-import os
-import subprocess
 import time
 from datetime import datetime
 
 import pytest
 
-from harness import IN_GUEST, PYTHON, agent_env, proc_status, profctl, record, report, wait_for
-from harness import WORKLOADS, run, workload
+from harness import IN_GUEST, PYTHON, agent_env, profctl, record, report, wait_for
+from harness import WORKLOADS, run
 from harness.runtimes import DEBIAN_JDK
-
-WALL = ["-e", "wall", "-i", "10ms"]
-
-
-def record_waits(*args, options=WALL):
-    """Records the workload into wall.profd, and gives the nanoseconds that it timed."""
-    result = profctl("record", *options, "-o", "wall.profd", "--", workload("waits"), *args)
-    return {name: int(ns) for name, ns in map(str.split, result.stdout.splitlines())}
-
-
-def event_count(*args):
-    return profctl("report", "--format", "trace", *args).stdout.count("[event]")
+from harness.waits import WALL, IdleThreads, event_count, record_waits
 
 
 def scheduler_hooks(pid):
@@ -73,20 +60,14 @@ def test_waits_shorter_than_the_interval_are_sampled_without_bias(mode, function
 
 
 def test_threads_asleep_throughout_are_there_and_are_not_woken(daemon, spawn):
-    sleeper = spawn(workload("waits"), "idle", 1000, stdout=subprocess.PIPE)
-    sleeper.stdout.readline()
-    tasks = [f"{sleeper.pid}/task/{tid}" for tid in os.listdir(f"/proc/{sleeper.pid}/task")]
-    wait_for(lambda: all(proc_status(task)["State"].startswith("S") for task in tasks))
+    sleeper = IdleThreads(spawn, 1000)
 
-    def switches():
-        return sum(int(proc_status(task)["voluntary_ctxt_switches"]) for task in tasks)
-
-    before = switches()
+    before = sleeper.switches()
     profctl("record", *WALL, "-d", "2s", "-p", sleeper.pid, "-o", "wall.profd")
 
-    assert switches() == before
+    assert sleeper.switches() == before
     assert report("wall.profd").count("idle_for_ever", "pause") >= 1000 * 195
-    assert event_count("wall.profd") <= 2 * len(tasks)
+    assert event_count("wall.profd") <= 2 * len(sleeper.tasks)
     assert not report("wall.profd", "--hide-idle", check=False)
 
 
