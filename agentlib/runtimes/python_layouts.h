@@ -9,6 +9,7 @@ struct python_layout {
 	uint8_t minor;
 	uint8_t thread_frame; /* frame, cframe or current_frame */
 	uint8_t thread_id;    /* Only where the thread's state is in a thread-local variable. */
+	uint16_t thread_root_cframe;
 	uint8_t cframe_frame;
 	uint8_t cframe_previous;
 	uint8_t frame_previous;
@@ -38,18 +39,15 @@ enum {
 	PYTHON_OWNED_BY_C = 3, /* And up: a frame that only marks an entry to the loop. */
 };
 
-/* Where a thread's state holds the cframe that ends its chain. */
-#define PYTHON_ROOT_CFRAME(minor) ((minor) == 11 ? 336U : 272U)
-
 /* clang-format off */
 static const struct python_layout python_layouts[] = {
-	/*    thread    cframe  frame                code                     str */
-	{  9, 24,   0,  0,  0,  24, 32, 104,  0,  0, 112, 104, 40, 120,   0,  48, 72 },
-	{ 10, 24,   0,  0,  0,  24, 32,  96,  0,  0, 112, 104, 40, 120,   0,  48, 72 },
-	{ 11, 56,   0,  8, 16,  48, 32,  56, 69, 68, 120, 112, 72, 136, 184,  48, 72 },
-	{ 12, 56,   0,  0,  8,   8,  0,  56, 70,  0, 120, 112, 68, 136, 192,  40, 56 },
-	{ 13, 72,   0,  0,  0,   8,  0,  56, 70,  0, 120, 112, 68, 136, 200,  40, 56 },
-	{ 14, 72,   0,  0,  0,   8,  0,  56, 74,  0, 120, 112, 68, 136, 208,  40, 56 },
-	{ 15, 72, 176,  0,  0,   8,  0,  56, 74,  0, 120, 112, 68, 136, 208,  40, 56 },
+	/*    thread         cframe  frame                code                     str */
+	{  9, 24,   0,   0,  0,  0,  24, 32, 104,  0,  0, 112, 104, 40, 120,   0,  48, 72 },
+	{ 10, 24,   0,   0,  0,  0,  24, 32,  96,  0,  0, 112, 104, 40, 120,   0,  48, 72 },
+	{ 11, 56,   0, 336,  8, 16,  48, 32,  56, 69, 68, 120, 112, 72, 136, 184,  48, 72 },
+	{ 12, 56,   0, 272,  0,  8,   8,  0,  56, 70,  0, 120, 112, 68, 136, 192,  40, 56 },
+	{ 13, 72,   0,   0,  0,  0,   8,  0,  56, 70,  0, 120, 112, 68, 136, 200,  40, 56 },
+	{ 14, 72,   0,   0,  0,  0,   8,  0,  56, 74,  0, 120, 112, 68, 136, 208,  40, 56 },
+	{ 15, 72, 176,   0,  0,  0,   8,  0,  56, 74,  0, 120, 112, 68, 136, 208,  40, 56 },
 };
 /* clang-format on */

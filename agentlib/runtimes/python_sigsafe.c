@@ -89,7 +89,7 @@ static bool leave_cframe(struct walk *w, uintptr_t previous)
  * 0. A real chain ends at the thread's root or, in a greenlet, just above it. */
 static bool has_reached_root(struct walk *w, uintptr_t thread_state)
 {
-	uintptr_t root = thread_state + PYTHON_ROOT_CFRAME(w->layout->minor);
+	uintptr_t root = thread_state + w->layout->thread_root_cframe;
 
 	return !w->layout->cframe_previous || w->loop_variable == root ||
 	       memory_word(&w->memory, w->loop_variable + w->layout->cframe_previous) == root;

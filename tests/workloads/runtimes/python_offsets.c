@@ -34,7 +34,7 @@ static void check_frames(const struct python_layout *l)
 #endif
 #if MINOR == 11 || MINOR == 12
 	AT(l->thread_frame, PyThreadState, cframe);
-	AT(PYTHON_ROOT_CFRAME(MINOR), PyThreadState, root_cframe);
+	AT(l->thread_root_cframe, PyThreadState, root_cframe);
 	AT(l->cframe_frame, _PyCFrame, current_frame);
 	AT(l->cframe_previous, _PyCFrame, previous);
 	AT(l->frame_code, _PyInterpreterFrame, f_code);
