@@ -45,9 +45,9 @@ class Service:
         # The daemon's one loop takes the signal before it answers this.
         self.json("status")
 
-    def spin(self, unit, options="", wrapper="", seconds=1):
+    def spin(self, unit, options=""):
         """Uses CPU time in a unit of its own, and returns when that has ended."""
-        self.sh(f"systemd-run -q --wait --unit={unit} {options} {wrapper} {SPIN} {seconds}")
+        self.sh(f"systemd-run -q --wait --unit={unit} {options} {SPIN} 1")
 
     def start_spinning(self, unit, options=""):
         self.sh(f"systemd-run -q --unit={unit} -p Type=exec -p Nice=19 {options} {SPIN}")

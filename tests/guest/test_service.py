@@ -40,7 +40,9 @@ def test_the_default_service_records_the_whole_machine(service):
     service.start_spinning("busy-first")
     assert service.wait_for_stacks("--unit busy-first").whole_share > 0.9
     assert "spin_inner" in service.sh("profctl report")
-    service.wait_for(lambda: "_[k]" in " ".join(service.report("").names), "a kernel frame")
+    service.wait_for(
+        lambda: any(name.endswith("_[k]") for name in service.report("").names), "a kernel frame"
+    )
     assert re.search(r"\d+ Hz", service.show("StatusText"))
     service.sh("profctl doctor")
 
